@@ -1,73 +1,97 @@
-"""One timed training, in a process of its own."""
+"""One timed training of any tool, in a process of its own."""
 
 import json
-import os
-import shlex
-import subprocess
 import sys
-import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from workloads import Workload
+from machine import usable_cores
+from plan import Plan
+from processes import call, run
+from results import Row
+from venvs import JAX, VENV_OF
+from workloads import WORKLOADS, Workload
 
-ROOT = Path(__file__).resolve().parents[1]
-PEERS_VENV = ROOT / ".venv-peers"
-PEERS_PYTHON = PEERS_VENV / "bin" / "python"
-
-# Some hosts set these, which holds OpenBLAS to slower kernels than the CPU can run.
-_UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-_BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
-
-
-@dataclass(frozen=True)
-class Measurement:
-    workload: str
-    tool: str
-    backend: str | None  # rltool's
-    threads: int
-    seed: int
-    updates: int
-    steps_per_s: float  # of the training loop alone
-    process_s: float  # with imports and set-up
-    peak_rss_mb: float
+_PROBE_SCALE = 0.015
+_OF_THE_SUMMARY = ("steps_per_s", "train_s", "timesteps", "updates", "threads", "backend")
 
 
-def measure(workload: Workload, scale: float, tool: str, threads: int, seed: int) -> Measurement:
-    work = workload.scaled(scale)
+def measure(plan: Plan, tool: str, work: Workload, seed: int, length: float = 1) -> Row:
+    scale = plan.scale * length
     if tool == "rltool":
-        command = [sys.executable, "-m", "rltool", "train", f"experiment=bench/{work.name}"]
-        command += [f"trainer.timesteps={work.timesteps}", "device=cpu", "run_dir=."]
-        command += [f"threads={threads}", f"seed={seed}"]
-    else:
-        command = [str(PEERS_PYTHON), str(Path(__file__).with_name("peers.py")), tool, work.name]
-        command += [f"--scale={scale}", "--output=summary.json"]
-        command += [f"--threads={threads}", f"--seed={seed}"]
+        return _measure_rltool(work.scaled(scale), seed, plan.device)
+    threads = best_threads(plan, tool, work.name)
+    result, cost = call(
+        "peers.training:train",
+        python=VENV_OF[tool].python(),
+        **{"tool": tool, "workload": work.name, "scale": scale},
+        **{"seed": seed, "device": plan.device, "threads": threads},
+    )
+    process_s = cost.process_s - result.pop("untimed_s")
+    return result | {"process_s": process_s, "threads": threads}
 
+
+def best_threads(plan: Plan, tool: str, workload: str) -> int | None:
+    """A peer's quickest count in a short probe. JAX chooses for itself."""
+    if VENV_OF[tool] is JAX:
+        return None
+    cores = usable_cores()
+    counts = [*(each for each in (1, 2, 4, 8, 16) if each < cores), cores]
+    key = {"tool": tool, "workload": workload}
+
+    def probe() -> Row:
+        options = {"scale": min(plan.scale, _PROBE_SCALE), "device": plan.device, "counts": counts}
+        python = VENV_OF[tool].python()
+        return {"threads": call("peers.training:best_threads", python=python, **key, **options)[0]}
+
+    return plan.results.once({"section": "threads", **key}, probe)["threads"]
+
+
+def arguments_for(work: Workload) -> list[str]:
+    return [f"experiment=bench/{work.name}", f"trainer.timesteps={work.timesteps}"]
+
+
+def train_rltool(
+    arguments: list[str], *, episodes: int = 0, variables: Mapping[str, str] | None = None
+) -> Row:
+    """`rltool train`. Any `episodes` are played afterwards, by a process that is not timed."""
+    if variables is None:
+        _warm_up()
     with TemporaryDirectory() as folder:
-        process_s, rss_mb = _run(command, Path(folder))
-        summary = json.loads(Path(folder, "summary.json").read_text())
-    updates = summary.get("updates", work.updates)  # a peer's follow from its settings
-    if not work.updates <= updates <= work.most_updates:
+        command = [sys.executable, "-m", "rltool", "train", *arguments, "run_dir=run"]
+        cost = run(command, Path(folder), variables)
+        run_dir = Path(folder, "run")
+        summary = json.loads((run_dir / "summary.json").read_text())
+        if episodes:
+            checkpoint = next(run_dir.rglob("last.safetensors"))
+            summary["mean_return"], _ = call(
+                "measure:mean_return", checkpoint=str(checkpoint), episodes=episodes
+            )
+    return {name: summary[name] for name in (*_OF_THE_SUMMARY, "mean_return")} | cost._asdict()
+
+
+def mean_return(checkpoint: str, episodes: int) -> float:
+    from rltool.trainers import evaluate_checkpoint
+
+    return evaluate_checkpoint(checkpoint, episodes=episodes, deterministic=True).mean_return
+
+
+def _measure_rltool(work: Workload, seed: int, device: str) -> Row:
+    arguments = [*arguments_for(work), f"seed={seed}", f"device={device}"]
+    arguments += ["backend=cuda_graph"] * (device == "cuda")
+    row = train_rltool(arguments, episodes=work.episodes)
+    if not work.updates <= row["updates"] <= work.most_updates:
         raise SystemExit(
-            f"experiment=bench/{work.name} took {updates:,} gradient steps in "
-            f"{summary['timesteps']:,} timesteps, but the workload has {work.updates:,}."
+            f"experiment=bench/{work.name} took {row['updates']:,} gradient steps in "
+            f"{row['timesteps']:,} timesteps, but the workload has {work.updates:,}."
         )
-    speed, backend = summary["steps_per_s"], summary.get("backend")
-    return Measurement(work.name, tool, backend, threads, seed, updates, speed, process_s, rss_mb)
+    return row
 
 
-def _run(command: list[str], folder: Path) -> tuple[float, float]:
-    """The process's seconds and peak megabytes. What it prints is shown only if it fails."""
-    environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
-    log_file = folder / "log.txt"
-    with log_file.open("w") as log:
-        began = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)  # unlike wait(), it tells this child's memory
-        seconds = time.perf_counter() - began
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"{log_file.read_text()}\nFailed: {shlex.join(command)}")
-    return seconds, usage.ru_maxrss * _BYTES_PER_RSS_UNIT / 1e6
+@cache
+def _warm_up() -> None:
+    """The shortest run leaves the kernels and the bytecode compiled."""
+    shortest = WORKLOADS["ppo-cartpole"].scaled(0)
+    train_rltool([*arguments_for(shortest), "device=cpu"], variables={})

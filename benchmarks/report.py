@@ -1,76 +1,35 @@
-"""Measurements as a Markdown table, and the machine that they came from."""
+"""Puts tables between the markers of docs/performance.md."""
 
-import os
-import platform
 import re
-from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from statistics import median
 
-from measure import Measurement
+from venvs import ROOT
 
-_COLUMNS = {
-    "Workload": "---",
-    "Tool": "---",
-    "Threads": "--:",
-    "Gradient steps": "--:",
-    "Steps/s": "--:",
-    "Range": "--:",
-    "rltool's lead": "--:",
-    "Process (s)": "--:",
-    "Peak RSS (MB)": "--:",
-}
-LEGEND = (
-    "Steps/s is the median over the rounds, of the training loop alone. rltool's lead is its best "
-    "median over that row's, in bold for the fastest peer. Process is the median time of the whole "
-    "command, imports included."
-)
+PAGE = ROOT / "docs" / "performance.md"
+CHART = ROOT / "docs" / "images" / "speed.svg"
 
 
-def table(measurements: list[Measurement]) -> str:
-    rows = [[*_COLUMNS], [*_COLUMNS.values()]]
-    for workload in dict.fromkeys(each.workload for each in measurements):
-        rows += _rows([each for each in measurements if each.workload == workload])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def check_markers(page: Path, names: Iterable[str]) -> None:
+    text = page.read_text()
+    if missing := [name for name in names if len(_part(name).findall(text)) != 1]:
+        pairs = "\n".join(" ".join(_markers(name)) for name in missing)
+        raise SystemExit(f"{page} needs each of these pairs once, where its table goes:\n{pairs}")
 
 
-def _rows(of_one_workload: list[Measurement]) -> list[list[str]]:
-    rounds: defaultdict[tuple[str, int], list[Measurement]] = defaultdict(list)
-    for each in of_one_workload:
-        rounds[each.tool, each.threads].append(each)
-    medians = {key: median(run.steps_per_s for run in runs) for key, runs in rounds.items()}
-    own_best = max(speed for (tool, _), speed in medians.items() if tool == "rltool")
-    peers_best = max((speed for (tool, _), speed in medians.items() if tool != "rltool"), default=0)
-
-    rows = []
-    for (tool, threads), runs in sorted(rounds.items()):
-        speed, speeds = medians[tool, threads], [run.steps_per_s for run in runs]
-        lead = "" if tool == "rltool" else f"{own_best / speed:.2f}x"
-        rows.append(
-            [
-                runs[0].workload,
-                f"{tool} ({runs[0].backend})" if runs[0].backend else tool,
-                str(threads),
-                f"{median(run.updates for run in runs):,.0f}",
-                f"{speed:,.0f}",
-                f"{min(speeds):,.0f} to {max(speeds):,.0f}",
-                f"**{lead}**" if lead and speed == peers_best else lead,
-                f"{median(run.process_s for run in runs):.1f}",
-                f"{max(run.peak_rss_mb for run in runs):,.0f}",
-            ]
-        )
-    return rows
+def rewrite(page: Path, parts: Mapping[str, str]) -> None:
+    check_markers(page, parts)
+    text = page.read_text()
+    for name, part in parts.items():
+        before, after = _part(name).split(text)
+        start, end = _markers(name)
+        text = f"{before}{start}\n\n{part}\n\n{end}{after}"
+    page.write_text(text)
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _markers(name: str) -> tuple[str, str]:
+    return f"<!-- bench:{name} -->", f"<!-- /bench:{name} -->"
 
 
-def hardware() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
-    return (
-        f"{name[1] if name else platform.processor()}, {usable_cores()} cores, {memory:.0f} GiB, "
-        f"{platform.system()} {platform.machine()}"
-    )
+def _part(name: str) -> re.Pattern[str]:
+    return re.compile(".*?".join(map(re.escape, _markers(name))), re.DOTALL)

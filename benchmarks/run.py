@@ -1,92 +1,139 @@
-"""Times rltool beside Stable-Baselines3 and skrl on the CPU, and prints a Markdown table.
+"""Times rltool beside its peers, and writes the tables and the chart of docs/performance.md.
 
-The tools take turns within each round, since a machine's speed drifts: quote the ratios.
+Each measurement is kept as it finishes, so the same command continues an interrupted run. The docs
+get only whole sections, measured on the CPU at scale 1 with 3 rounds or more.
 """
 
-import json
-import platform
-import subprocess
 import sys
+import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from dataclasses import asdict
-from importlib.metadata import version
-from itertools import product
 from pathlib import Path
 
-from measure import PEERS_PYTHON, PEERS_VENV, ROOT, Measurement, measure
-from report import LEGEND, hardware, table, usable_cores
+import machine
+import report
+from plan import ROUNDS, Job, Plan
+from results import Results, Row
+from sections import SECTIONS
+from venvs import ROOT, VENV_OF
 from workloads import WORKLOADS
 
-# Each peer's packages. sb3-contrib has Stable-Baselines3's recurrent PPO.
-PEERS = {"sb3": ["stable_baselines3", "sb3_contrib"], "skrl": ["skrl"]}
-# Both venvs get the same version of these, so that only the libraries under test differ.
-COMMON_PACKAGES = ("torch", "numpy", "gymnasium", "mujoco", "ale-py")
+RESULTS_FILE = ROOT / "benchmarks" / "results" / "measurements.jsonl"
+_EVERYTHING = {"sections": [*SECTIONS], "workloads": [*WORKLOADS], "peers": [*VENV_OF]}
+_ON_A_GPU = {"sections": ["speed"], "workloads": ["sac-pendulum", "ppo-pong"], "peers": ["sb3"]}
 
 
-def parse_arguments() -> Namespace:
+def parse_arguments(words: list[str] | None) -> Namespace:
     parser = ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--workloads", nargs="+", choices=WORKLOADS, default=[*WORKLOADS], help="default: all")
-    add("--peers", nargs="*", choices=PEERS, default=[*PEERS], help="default: all; may be empty")
-    add("--rounds", type=int, default=3, help="runs of each tool, each with its own seed")
-    add("--threads", nargs="+", type=int, default=[1, usable_cores()], help="default: 1 and all")
+    add("--sections", nargs="+", choices=SECTIONS, help="default: all")
+    add("--workloads", nargs="+", choices=WORKLOADS, help="default: all")
+    add("--peers", nargs="*", choices=VENV_OF, help="default: all; may be empty")
+    add("--rounds", type=int, default=ROUNDS, help="runs of each tool, each with its own seed")
     add("--scale", type=float, default=1.0, help="multiplies the timesteps of learning")
-    add("--json", type=Path, metavar="FILE", help="also write every measurement here")
-    arguments = parser.parse_args()
-    if min(arguments.rounds, arguments.scale, *arguments.threads) <= 0:
-        parser.error("--rounds, --scale and --threads must be above 0")
-    if arguments.json and not arguments.json.parent.is_dir():
-        parser.error(f"--json: there is no folder {arguments.json.parent}")
+    add("--device", choices=("cpu", "cuda"), default="cpu", help="cuda: SAC and Pong beside sb3")
+    add("--results", type=Path, default=RESULTS_FILE, metavar="FILE", help="keeps the measurements")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--fresh", action="store_true", help="measure what is chosen again")
+    mode("--report", action="store_true", help="only write the report, from the results file")
+    arguments = parser.parse_args(words)
+    if not (arguments.rounds > 0 and arguments.scale > 0):
+        parser.error("--rounds and --scale must be above 0")
+    for name, possible in (_ON_A_GPU if arguments.device == "cuda" else _EVERYTHING).items():
+        if (chosen := getattr(arguments, name)) is None:
+            setattr(arguments, name, possible)
+        elif not {*chosen} <= {*possible}:
+            parser.error(f"--device {arguments.device} takes only --{name} {' '.join(possible)}")
     return arguments
 
 
-def install_peers(peers: list[str]) -> dict[str, str]:
-    """Brings their venv up to date, and returns their versions."""
-    pip = [str(PEERS_PYTHON), "-m", "pip"]
-    pins = [f"{name}=={version(name)}" for name in COMMON_PACKAGES]
-    for command in (
-        ["make", "--silent", "venv", f"VENV={PEERS_VENV.name}", f"PYTHON={sys.executable}"],
-        [*pip, "install", "--quiet", "--group", "peers", *pins],
-    ):
-        subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
-    listed = json.loads(subprocess.check_output([*pip, "list", "--format=json"]))
-    installed = {each["name"].replace("-", "_"): each["version"] for each in listed}
-    return {name: installed[name] for peer in peers for name in PEERS[peer]}
+def jobs_of(plan: Plan, sections: list[str]) -> list[Job]:
+    return [
+        Job({"section": name} | job.key, job.measure)
+        for name in dict.fromkeys(sections)
+        for job in SECTIONS[name].jobs(plan)
+    ]
 
 
-def measure_all(arguments: Namespace) -> Iterator[Measurement]:
-    workloads = [WORKLOADS[name] for name in arguments.workloads]
-    for workload in workloads:
-        # The shortest run compiles the kernels, and finds a faulty experiment before hours pass.
-        print(f"{workload.name}: warming up", file=sys.stderr)
-        measure(workload, scale=0, tool="rltool", threads=1, seed=0)
-    for workload, seed in product(workloads, range(arguments.rounds)):
-        tools = ["rltool", *(peer for peer in workload.peers if peer in arguments.peers)]
-        for threads, tool in product(sorted({*arguments.threads}), tools):
-            result = measure(workload, arguments.scale, tool, threads, seed)
-            turn = f"round {seed + 1}/{arguments.rounds}, {tool}, threads={threads}"
-            print(f"{workload.name}: {turn}: {result.steps_per_s:,.0f} steps/s", file=sys.stderr)
-            yield result
+def forget(plan: Plan, jobs: list[Job]) -> None:
+    keys = [job.key for job in jobs]
+    probes = [
+        {"section": "threads", "tool": key["tool"], "workload": key["workload"]}
+        for key in keys
+        if key["section"] == "speed"
+    ]
+    plan.results.forget(keys + probes)
+    if not any(plan.results.find(section=name) for name in SECTIONS):
+        plan.results.forget([{}])
 
 
-def main() -> None:
-    arguments = parse_arguments()
-    versions = {"Python": platform.python_version()}
-    versions |= {name: version(name) for name in ("rltool", "numba", *COMMON_PACKAGES)}
-    if arguments.peers:
-        versions |= install_peers(arguments.peers)
-    measurements = list(measure_all(arguments))
+def measure_missing(plan: Plan, jobs: list[Job]) -> None:
+    results = plan.results
+    missing = [job for job in jobs if not results.find(**job.key)]
+    if kept := len(jobs) - len(missing):
+        _tell(f"Keeping {kept} of {len(jobs)} from {results.path}. --fresh measures them again.")
+    if not missing:
+        return
+    hardware = machine.hardware(plan.device)
+    if any(row["hardware"] != hardware for row in results.find(section="machine")):
+        raise SystemExit(f"{results.path} is from other hardware. Remove it, or set --results.")
+    for venv in {VENV_OF.get(job.key.get("tool")) for job in missing} - {None}:
+        venv.python()
+    results.add({"section": "machine", "hardware": hardware, "versions": machine.versions()})
+    for number, job in enumerate(missing, 1):
+        began = time.perf_counter()
+        row = results.once(job.key, job.measure)
+        facts = [" ".join(map(str, job.key.values())), f"{time.perf_counter() - began:.0f} s"]
+        facts += [f"{row['steps_per_s']:,.0f} steps/s"] if "steps_per_s" in row else []
+        _tell(f"{number}/{len(missing)} {', '.join(facts)}")
 
-    print(f"{table(measurements)}\n\n{LEGEND}\n")
-    print(f"- Rounds: {arguments.rounds}, at scale {arguments.scale:g}")
-    print(f"- Hardware: {hardware()}")
-    print(f"- Versions: {', '.join(f'{name} {number}' for name, number in versions.items())}")
-    if arguments.json:
-        results = {"hardware": hardware(), "versions": versions, "scale": arguments.scale}
-        results["measurements"] = [asdict(each) for each in measurements]
-        arguments.json.write_text(json.dumps(results, indent=2) + "\n")
+
+def rows_of(plan: Plan, section: str) -> list[Row]:
+    return [row for job in jobs_of(plan, [section]) for row in plan.results.find(**job.key)]
+
+
+def write_report(plan: Plan, sections: list[str], is_for_docs: bool) -> None:
+    measured = {name: rows for name in sections if (rows := rows_of(plan, name))}
+    if not measured:
+        raise SystemExit(f"{plan.results.path} has no such measurements.")
+    parts = {name: SECTIONS[name].report(rows) for name, rows in measured.items()}
+    parts["machine"] = machine.report(plan.results.find(section="machine"))
+    print("\n\n".join(f"## {name}\n\n{part}" for name, part in parts.items()))
+
+    everything = Plan(plan.results, rounds=plan.rounds)
+    whole = [name for name in measured if len(measured[name]) == len(jobs_of(everything, [name]))]
+    if not (is_for_docs and whole):
+        _tell("\nThe docs are left alone: they take whole sections, at full scale and rounds.")
+        return
+    report.rewrite(report.PAGE, {name: parts[name] for name in (*whole, "machine")})
+    if "speed" in whole:
+        import chart  # matplotlib is large, so not until the measuring is over
+
+        chart.draw(measured["speed"], report.CHART)
+    _tell(f"\nWrote {', '.join(whole)} in {report.PAGE}")
+
+
+def _tell(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def main(words: list[str] | None = None) -> None:
+    arguments = parse_arguments(words)
+    setting = {"scale": arguments.scale, "device": arguments.device}
+    chosen = {name: getattr(arguments, name) for name in ("rounds", "workloads", "peers")}
+    plan = Plan(Results(arguments.results, **setting), **setting, **chosen)
+    is_for_docs = plan.scale == 1 and plan.rounds >= ROUNDS and plan.device == "cpu"
+    if is_for_docs:
+        report.check_markers(report.PAGE, [*arguments.sections, "machine"])
+    jobs = jobs_of(plan, arguments.sections)
+    if arguments.fresh:
+        forget(plan, jobs)
+    if not arguments.report:
+        measure_missing(plan, jobs)
+    write_report(plan, arguments.sections, is_for_docs)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit("\nInterrupted. The same command, without --fresh, continues from here.")

@@ -4,7 +4,8 @@ All tools use float32, Adam, and Gymnasium's or ALE's own env code, vectorized a
 Policy and critic are separate networks, but for the Nature CNN, which they share. PPO runs every
 epoch, with advantages normalized and gradients clipped. DQN's epsilon falls from 1 to 0.05 over the
 first tenth. SAC has two critics and a learned temperature, and updates everything at every step.
-Nothing is evaluated or saved inside the timed loop.
+Nothing is evaluated or saved inside the timed loop. The exception is rejax, whose envs are rewrites
+in JAX.
 """
 
 import json
@@ -42,6 +43,11 @@ class Workload:
         if self.agent == "ppo":
             return self.timesteps * self.epochs // self.batch_size
         return (self.timesteps - self.learning_starts) // self.train_every
+
+    @property
+    def episodes(self) -> int:
+        """How many are played, after the clock has stopped, to tell the return reached."""
+        return 1 if self.network == "nature-cnn" else 10
 
     @property
     def most_updates(self) -> int:
