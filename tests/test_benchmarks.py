@@ -1,0 +1,171 @@
+"""The benchmark's harness, with made-up measurements. Nothing here is timed."""
+
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from rltool.config.jobs import compose_job
+
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+EXPERIMENTS = sorted(path.stem for path in BENCHMARKS.parent.glob("conf/experiment/bench/*.yaml"))
+PAGE = (
+    "Before\n<!-- bench:machine --><!-- /bench:machine -->\n"
+    "Between\n<!-- bench:speed -->\nstale\n<!-- /bench:speed -->\nAfter\n"
+)
+# Steps a second, seconds and megabytes, for each seed.
+MADE_UP = {
+    "rltool": [(9000, 5.0, 300), (6000, 4.0, 330), (7000, 9.0, 310)],
+    "peer": [(1000, 20.0, 400), (3000, 10.0, 400), (500, 60.0, 400)],
+}
+
+
+@pytest.fixture(scope="module")
+def bench():
+    """Its modules have plain names, which other tests must not find."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(BENCHMARKS)
+        names = ("run", "workloads", "results", "report", "memory", "sections.speed")
+        yield SimpleNamespace(**{name.split(".")[-1]: import_module(name) for name in names})
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(BENCHMARKS)):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def harness(bench, tmp_path, monkeypatch):
+    """Runs the speed section on a page of its own, and notes what it would have measured."""
+    state = SimpleNamespace(page=tmp_path / "page.md", chart=tmp_path / "speed.svg")
+    state.measured, state.stop_after, state.file = [], None, tmp_path / "results.jsonl"
+
+    def measure(plan, tool, work, seed):
+        if len(state.measured) == state.stop_after:
+            raise KeyboardInterrupt
+        state.measured.append((work.name, tool, seed))
+        figures = MADE_UP.get(tool, MADE_UP["peer"])[seed]
+        row = dict(zip(("steps_per_s", "process_s", "peak_mb"), figures, strict=True))
+        return row | {"threads": None if tool == "sbx" else 1, "mean_return": 100 * seed}
+
+    state.page.write_text(PAGE)
+    monkeypatch.setattr(bench.speed, "measure", measure)
+    monkeypatch.setattr(bench.report, "PAGE", state.page)
+    monkeypatch.setattr(bench.report, "CHART", state.chart)
+    monkeypatch.setattr("venvs.Venv.python", lambda venv: None)
+    words = ["--sections", "speed", "--results", str(state.file)]
+    state.run = lambda *more: bench.run.main([*words, *more])
+    return state
+
+
+def test_every_workload_has_an_experiment(bench):
+    assert sorted(bench.workloads.WORKLOADS) == EXPERIMENTS
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_an_experiment_does_the_work_of_its_workload(bench, name):
+    work, job = bench.workloads.WORKLOADS[name], compose_job([f"experiment=bench/{name}"])
+    config = job.config
+    network = {"mlp": "MLP", "lstm": "LSTM", "nature-cnn": "CNN"}[work.network]
+    expected = {
+        "env": {"id": work.env},
+        "trainer": {"timesteps": work.timesteps, "eval_interval": 0, "checkpoint_interval": 0},
+        "model": {"_target_": f"rltool.models.{network}"},
+        "agent": {
+            "_target_": f"rltool.agents.{work.agent.upper()}",
+            "batch_size": work.batch_size,
+            "learning_rate": work.learning_rate,
+            "gamma": 0.99,
+        },
+    }
+    if work.hidden:
+        expected["model"] |= {"hidden": work.hidden, "activation": work.activation}
+    if work.lstm_size:
+        expected["model"] |= {"size": work.lstm_size}
+    if work.agent == "ppo":
+        expected["agent"] |= {"learn_step": work.rollout, "epochs": work.epochs}
+    else:
+        expected["memory"] = {"memory_size": work.memory_size}
+        expected["agent"] |= {"learning_starts": work.learning_starts}
+        expected["agent"] |= {"updates_per_timestep": 1 / work.train_every}
+    # Stable-Baselines3's defaults, which the peers' side relies on.
+    expected["agent"] |= {
+        "ppo": {"gae_lambda": 0.95, "clip_range": 0.2, "entropy_weight": 0, "value_weight": 0.5}
+        | {"max_grad_norm": 0.5, "normalize_advantages": True, "target_kl": None},
+        "dqn": {"target_interval": work.target_every, "max_grad_norm": 10, "double": False},
+        "sac": {"tau": 0.005, "temperature": 1, "learn_temperature": True},
+    }[work.agent]
+
+    assert job.preset is None
+    assert (config["env"]["num_envs"] or 1) == work.num_envs
+    for section, settings in expected.items():
+        assert {key: config[section][key] for key in settings} == settings
+
+
+def test_the_page_gets_medians_ranges_and_ratios(harness):
+    pytest.importorskip("matplotlib")
+    harness.run()
+    text = harness.page.read_text()
+    assert (
+        "| ppo-pong | **rltool** | 1 | 7,000 (6,000 to 9,000) | **7.00x** | 5.0 (4.0 to 9.0) "
+        "| **4.00x** | 100 (0 to 200) | 330 |"
+    ) in text
+    assert "| dqn-cartpole | SBX | all | 1,000 (500 to 3,000) | 1.00x |" in text
+    assert text.startswith("Before\n") and "\nBetween\n" in text and text.endswith("\nAfter\n")
+    assert "stale" not in text and "- Hardware: " in text
+    assert "7,000 (7.0x)" in harness.chart.read_text()
+
+    harness.page.write_text(PAGE)
+    harness.measured.clear()
+    harness.run("--report")
+    assert harness.page.read_text() == text and not harness.measured
+
+
+@pytest.mark.parametrize(
+    "words", ["--scale 0.5", "--rounds 2", "--peers sb3", "--workloads ppo-pong", "--device cuda"]
+)
+def test_a_partial_run_prints_and_leaves_the_docs_alone(harness, capsys, words):
+    harness.run(*words.split())
+    assert "| ppo-pong | **rltool** |" in capsys.readouterr().out
+    assert harness.page.read_text() == PAGE and not harness.chart.exists()
+
+
+def test_a_missing_marker_is_refused_before_measuring(harness):
+    harness.page.write_text(PAGE.replace("<!-- /bench:speed -->", ""))
+    with pytest.raises(SystemExit, match="<!-- bench:speed --> <!-- /bench:speed -->"):
+        harness.run()
+    assert not harness.measured
+
+
+def test_an_interrupted_run_continues_and_fresh_starts_over(harness):
+    words = ["--workloads", "ppo-lstm"]
+    turns = [("rltool", 0), ("sb3", 0), ("sb3", 1), ("rltool", 1), ("rltool", 2), ("sb3", 2)]
+    harness.stop_after = 3
+    with pytest.raises(KeyboardInterrupt):
+        harness.run(*words)
+    harness.file.write_text(harness.file.read_text() + '{"cut sho')
+    harness.stop_after = None
+    harness.run(*words)
+    harness.run(*words)
+    assert [each[1:] for each in harness.measured] == turns
+
+    harness.run(*words, "--scale", "0.5")
+    harness.run(*words, "--fresh")
+    assert [each[1:] for each in harness.measured] == 3 * turns
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_fork_counts_for_its_own_memory_only(bench):
+    script = """if True:
+        import os, sys
+        shared = b"a" * 60_000_000
+        if os.fork() == 0:
+            own = b"b" * 20_000_000
+            print(flush=True)
+        sys.stdin.read()
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
+        process.stdout.readline()
+        assert 20 <= bench.memory.descendants_private_mb(process.pid) < 40
