@@ -34,7 +34,8 @@ def draw(rows: list[Row], path: Path) -> None:
         )
         for index, (name, tools) in enumerate(workloads):
             _draw_panel(figure.add_subplot(grid[index]), name, tools, heights[index // _COLUMNS])
-        figure.suptitle("Env steps a second, median and range. Each panel has its own scale.")
+        title = "Env steps a second, median and range, and rltool's ratio to Stable-Baselines3"
+        figure.suptitle(title, fontsize=11)
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, transparent=True, metadata={"Date": None})
 

@@ -27,8 +27,8 @@ def report(rows: list[Row]) -> str:
         lines += [[workload, *_cells(tool, each, tools.get("sb3"))] for tool, each in tools.items()]
     figures = ["Threads", "Steps/s", "To SB3", "Whole process (s)", "To SB3", "Return", "Peak MB"]
     legend = (
-        f"Medians and ranges over interleaved rounds ({len(grouped(rows, 'seed'))}), each with its own "
-        "seed. Steps/s is of the training loop, with JAX's compilation in it and rltool's "
+        f"Medians and ranges of interleaved rounds ({len(grouped(rows, 'seed'))}), each with its "
+        "own seed. Steps/s is of the training loop, with JAX's compilation in it and rltool's "
         "kernels cached. The whole process adds imports and set-up. To SB3 is how many times as "
         "fast as Stable-Baselines3, by the medians. rltool picks its own threads, JAX has all "
         "cores, and the other peers have the count that was quickest in a short probe. Return is "
