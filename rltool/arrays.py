@@ -45,6 +45,14 @@ def copy_as(array: Any, dtype: DTypeLike | None) -> Array:
     return np.array(array, dtype)
 
 
+def stack(arrays: list[Array]) -> Array:
+    if not is_tensor(arrays[0]):
+        return np.array(arrays)
+    import torch
+
+    return torch.stack(arrays)
+
+
 def true_rows(mask: Array) -> list[int]:
     return (mask.nonzero()[:, 0] if is_tensor(mask) else mask.nonzero()[0]).tolist()
 
@@ -53,5 +61,5 @@ def all_finite(array: Array) -> bool:
     if type(array) is not np.ndarray:
         return bool(array.isfinite().all())
     # One sum is much quicker than a mask and a reduction, which only overflow makes necessary.
-    total = sum(array.ravel().tolist()) if array.size <= 16 else np.vdot(array, array)
+    total = sum(array.ravel().tolist()) if array.size <= 64 else np.vdot(array, array)
     return math.isfinite(total) or bool(np.isfinite(array).all())

@@ -9,7 +9,7 @@ import torch
 
 def pytest_configure():
     torch.set_num_threads(1)
-    # Tests also fork through Gymnasium's own AsyncVectorEnv; see `start_workers` for the reason.
+    # Tests also fork through Gymnasium's own AsyncVectorEnv; see `Worker` for the reason.
     os.register_at_fork(after_in_child=gc.freeze)
 
 

@@ -1,6 +1,5 @@
 """What every algorithm assumes: how it is set up, what a collector calls, and its state."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 
 from rltool.agents.assembly import Assembly
 from rltool.agents.components import Components, is_a
-from rltool.agents.learner import Learner, fitting_agents, refusal_of_team
+from rltool.agents.learner import Learner, check_loss, fitting_agents, refusal_of_team
 from rltool.agents.own_models import own_models
 from rltool.arrays import Array, Observation
 from rltool.errors import UsageError
@@ -20,7 +19,7 @@ from rltool.models.recurrent import is_recurrent
 from rltool.optim import Adam
 from rltool.policy import Policy
 from rltool.policy.critic_state import policy_part, split_layout
-from rltool.schedulers import KLAdaptive
+from rltool.schedulers import KLAdaptive, Scheduler
 from rltool.seeding import derive_generator
 from rltool.settings import Count, Fraction, Positive, Settings, convert
 from rltool.spaces import ActionCodec, Layout
@@ -167,12 +166,13 @@ class Agent(Assembly, Learner):
         return self.actor.act(observation, first)
 
     def record(self, observation: Observation, acted: tuple[Array, ...], step: "Step") -> None:
-        values = (*observation, *step.next_observation, *acted, *step[1:5])
-        named = dict(zip(self.recorded_names, values, strict=True))
-        for name in self.recorded_extras:
-            named[name] = step.extras[name]
-        self.store(named)
-        self.timesteps += step.timesteps
+        reached, reward, terminated, truncated, valid, timesteps, _, extras = step
+        names = self.recorded_names
+        values = (*observation, *reached, *acted, reward, terminated, truncated, valid)
+        if more := self.recorded_extras:
+            names, values = more + names, (*[extras[name] for name in more], *values)
+        self.store(names, values)
+        self.timesteps += timesteps
 
     def interrupt(self) -> None:
         """The running episodes will not go on: the next step comes from a fresh reset."""
@@ -192,19 +192,30 @@ class Agent(Assembly, Learner):
         for optimizer, _ in self.optimizers:
             optimizer.reclaim()
 
-    def finish_epoch(self, results: Mapping[str, Any]) -> dict[str, float]:
-        """Counts an epoch's gradient steps, and returns the means of what they measured."""
-        self.updates += len(results["loss/total"])
-        means = {name: sum(values.tolist()) / len(values) for name, values in results.items()}
-        if not math.isfinite(loss := means["loss/total"]):
-            raise UsageError(
-                f"Training diverged: the loss is {loss} at timestep {self.timesteps}.\n"
-                "Lower agent.learning_rate, or scale large numbers with preprocessor=standard."
-            )
-        self.scheduler.observe(means)
-        self.apply_rate()
+    def finish_epoch(self, results: Mapping[str, Any]) -> dict[str, Any]:
+        """Counts an epoch's gradient steps, and returns the means of what they measured.
+
+        A CUDA graph's stay tensors, unless the scheduler needs them: reading one waits for the GPU.
+        """
+        losses = results["loss/total"]
+        self.updates += len(losses)
+        is_observed = type(self.scheduler).observe is not Scheduler.observe
+        if type(losses) is Tensor and self.backend.name == "cuda_graph" and not is_observed:
+            means = {name: values.mean() for name, values in results.items()}
+        else:
+            means = {name: sum(values.tolist()) / len(values) for name, values in results.items()}
+            check_loss(means["loss/total"], self.timesteps)
+        if is_observed:
+            self.scheduler.observe(means)
+            self.apply_rate()
         means["train/learning_rate"] = self._applied_rate
         return means
+
+    def for_backend(self, array: np.ndarray) -> Array:
+        """A step's outputs are of its first argument's kind, which on a GPU keeps them there."""
+        if self.backend.name != "cuda_graph":
+            return array
+        return torch.as_tensor(array, device=self.device)
 
     def apply_rate(self) -> None:
         if self.scheduler.rate != self._applied_rate:

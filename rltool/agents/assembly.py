@@ -86,7 +86,7 @@ class Assembly:
                 history_len=self.history_len,
             )
         self.models.setdefault(role, Model(self.policy.network)).head = head
-        self.device = choose_device(self._placement[0], self.policy)
+        self.device = choose_device(self._placement[0], self.policy, self._placement[1])
         self.backend = choose_backend(self._placement[1], self.device, *self.models.values())
         self.policy.to(self.device)
 
@@ -118,7 +118,7 @@ class Assembly:
                 "off-policy agents can share a memory, which then has the envs of them all."
             )
         self.memory = memory
-        self.store: Callable[[Any], None] = memory.add
+        self.store: Callable[[list[str], Sequence[Any]], None] = memory.add_in_order
         self.observation_names: list[str] = []
         self.next_observation_names: list[str] = []
         for leaf in self.observations.leaves:

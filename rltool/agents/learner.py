@@ -1,6 +1,7 @@
 """What a trainer drives: one algorithm's agent, or a team of them."""
 
 import json
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -105,6 +106,14 @@ class Learner(ABC):
 
     @abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+def check_loss(loss: float, timesteps: int) -> None:
+    if not math.isfinite(loss):
+        raise UsageError(
+            f"Training diverged: the loss is {loss} at timestep {timesteps}.\n"
+            "Lower agent.learning_rate, or scale large numbers with preprocessor=standard."
+        )
 
 
 def shipped(base: Any = Learner) -> Iterator[Any]:

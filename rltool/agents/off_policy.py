@@ -106,6 +106,7 @@ class OffPolicyAgent(Agent):
         generator = derive_generator(self.seed, "warm-up")
         self.warm_up = RandomBlocks(generator, draw_positive, (self.num_envs, size))
         batch_bytes = 8 * settings.batch_size * self.history_len * sum(leaf.size for leaf in leaves)
+        self._gathers_late = self.memory.is_plain
         # Priorities must follow each update.
         self._burst = 1 if self.memory.priorities else max(1, self._BYTES_IN_A_BURST // batch_bytes)
 
@@ -121,7 +122,7 @@ class OffPolicyAgent(Agent):
     def learn(self) -> dict[str, float]:
         """Makes the updates that are due, which during the warm-up is none."""
         self.check_collected()
-        settings, memory, noise = self.settings, self.memory, self.actor.noise
+        settings, noise = self.settings, self.actor.noise
         metrics = {}
         if noise is not None:
             noise.advance(self.timesteps, self.budget)
@@ -132,24 +133,42 @@ class OffPolicyAgent(Agent):
 
         self.before_updates()
         self.advance_schedule()
-        names = ("action", "reward", "discount", *self.observation_names)
-        names += (*self.next_observation_names, *["weight"] * bool(memory.priorities))
         while (count := min(due - self.updates, self._burst)) > 0:
-            sampled = memory.sample(count, settings.batch_size, self.generator, settings.gamma)
-            results = dict(self.update([sampled[name] for name in names]))
-            errors = results.pop("errors", None)
-            metrics |= self.finish_epoch(results)
-            if errors is not None:
-                memory.advance(self.timesteps / self.budget if self.budget else 0.0)
-                memory.update_priorities(sampled["index"], errors)
+            metrics |= self._update_from_memory(count)
         return metrics
+
+    def _update_from_memory(self, count: int) -> dict[str, float]:
+        settings, memory = self.settings, self.memory
+        if self._gathers_late and len(memory):
+            index = memory.draw(count, settings.batch_size, self.generator)
+            return self.finish_epoch(self.update([self.for_backend(index)]))
+        sampled = memory.sample(count, settings.batch_size, self.generator, settings.gamma)
+        results = dict(self.update([sampled[name] for name in self._sampled_names]))
+        errors = results.pop("errors", None)
+        metrics = self.finish_epoch(results)
+        if errors is not None:
+            memory.advance(self.timesteps / self.budget if self.budget else 0.0)
+            memory.update_priorities(sampled["index"], errors)
+        return metrics
+
+    @property
+    def _sampled_names(self) -> list[str]:
+        observed = (*self.observation_names, *self.next_observation_names)
+        return [
+            "action",
+            "reward",
+            "discount",
+            *observed,
+            *["weight"] * bool(self.memory.priorities),
+        ]
 
     def before_updates(self) -> None:
         """Moves the scalers, in blocks. The memory stays raw, so old steps are scaled like new."""
-        memory, encoder = self.memory, self.policy.encoder
+        memory = self.memory
         fresh = memory.steps - self._scaled_steps
         if self.updates and fresh * memory.num_envs < self._TIMESTEPS_BETWEEN_SCALINGS:
             return
+        encoder = self.policy.encoder
         self._scaled_steps, fresh = memory.steps, min(fresh, memory.filled)
         valid = memory.latest("valid", fresh)
         if encoder.scaler is not None:
@@ -160,6 +179,10 @@ class OffPolicyAgent(Agent):
 
     def transitions_of(self, tensors: Sequence[Tensor]) -> Transitions:
         """One minibatch of those that `update` gets, scaled and encoded."""
+        if len(tensors) == 1:  # only the entries' numbers, so that the gathers are compiled too
+            tensors = self.memory.transitions_at(
+                tensors[0], self._sampled_names, self.settings.gamma
+            )
         action, reward, discount, *rest = tensors
         count, policy = len(self.observation_names), self.policy
         observation, reached = rest[:count], rest[count : 2 * count]

@@ -299,7 +299,7 @@ class OnPolicyAgent(Agent):
         """One shuffled epoch, for `scan`: the mask, and then what `batch_of` takes."""
         tensors = (*samples[:5], *samples.observation, *samples.state, *samples.recurrence)
         mask, gathered = minibatches.epoch(tensors, self.generator)
-        return mask, *gathered
+        return self.for_backend(mask), *gathered
 
     def batch_of(self, tensors: Sequence[Tensor]) -> Samples:
         middle = 5 + len(self.observation_names)

@@ -6,7 +6,6 @@ Robust policy optimization is an option: Rahman and Xue 2022, https://arxiv.org/
 """
 
 from dataclasses import dataclass
-from statistics import fmean
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -110,7 +109,7 @@ class PPO(OnPolicyAgent):
             if settings.target_kl is not None and epochs[-1]["policy/kl"] > settings.target_kl:
                 break
         self.finish_rollout()
-        return {name: fmean(epoch[name] for epoch in epochs) for name in epochs[0]} | fit
+        return {name: sum(each[name] for each in epochs) / len(epochs) for name in epochs[0]} | fit
 
     def _draw_mean_noise(self, shape: tuple[int, ...]) -> np.ndarray:
         bound, means = self.settings.mean_noise, self.actions.size

@@ -102,7 +102,7 @@ class SAC(OffPolicyAgent):
         noise = self.policy.head.draw(
             self.generator, (count, 2, batch_size, self.policy.head.noise_size)
         )
-        return self._compiled_step.scan(noise, *batches)
+        return self._compiled_step.scan(self.for_backend(noise), *batches)
 
     def value_of(self, features: Features) -> Tensor:
         action = self.policy.head.mean(self.policy.network(*features)).tanh()

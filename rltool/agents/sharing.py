@@ -53,8 +53,8 @@ class JointWriter:
         self._memory, self._writers = memory, writers
         self._waiting: list[Mapping[str, Array]] = []
 
-    def __call__(self, values: Mapping[str, Array]) -> None:
-        self._waiting.append(values)
+    def __call__(self, names: list[str], values: Sequence[Array]) -> None:
+        self._waiting.append(dict(zip(names, values, strict=True)))
         if len(self._waiting) == self._writers:
             parts, self._waiting = self._waiting, []
-            self._memory.add({name: join_rows([each[name] for each in parts]) for name in values})
+            self._memory.add({name: join_rows([each[name] for each in parts]) for name in names})

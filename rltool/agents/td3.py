@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from rltool.agents.components import Components, build, check_noise, usual_model
 from rltool.agents.critics import action_values, least
 from rltool.agents.off_policy import OffPolicyAgent, OffPolicySettings
-from rltool.arrays import Array
+from rltool.arrays import Array, copy_as, stack
 from rltool.functional import squared_error
 from rltool.models import DeterministicHead
 from rltool.noises import Noise
@@ -96,11 +96,10 @@ class TD3(OffPolicyAgent):
         results = defaultdict(list)
         for index, batch in enumerate(zip(*batches, strict=True)):
             moves_policy = (self.updates + index + 1) % self.settings.policy_delay_updates == 0
-            for name, value in self._compiled_steps[moves_policy](
-                self._smoothing(), *batch
-            ).items():
-                results[name].append(value.copy())
-        return {name: np.stack(values) for name, values in results.items()}
+            noise = self.for_backend(self._smoothing())
+            for name, value in self._compiled_steps[moves_policy](noise, *batch).items():
+                results[name].append(copy_as(value, None))
+        return {name: stack(values) for name, values in results.items()}
 
     def _smoothing(self) -> np.ndarray:
         if self.target_noise is None:

@@ -3,12 +3,13 @@
 import torch
 
 from rltool.backends.base import Backend, Step
+from rltool.backends.cuda_graph import CudaGraphBackend
 from rltool.backends.eager import EagerBackend
 from rltool.errors import UsageError, suggest
 
 __all__ = ["BACKENDS", "Backend", "Step", "make_backend"]
 
-BACKENDS = ("auto", "eager", "native")
+BACKENDS = ("auto", "eager", "native", "cuda_graph")
 
 
 def make_backend(name: str, device: torch.device, obstacle: str | None = None) -> Backend:
@@ -17,6 +18,11 @@ def make_backend(name: str, device: torch.device, obstacle: str | None = None) -
         raise UsageError(f"There is no backend '{name}'. {suggest(name, BACKENDS)}")
     if name == "eager":
         return EagerBackend(device, "as asked")
+    if name == "cuda_graph":
+        if obstacle or device.type != "cuda":
+            cause = obstacle or f"the device is {device}, and it needs a GPU"
+            raise UsageError(f"backend=cuda_graph cannot run: {cause}. Use backend=auto or eager.")
+        return CudaGraphBackend(device)
     if obstacle is None and device.type != "cpu":
         obstacle = f"the device is {device}, and native kernels run on the CPU"
     if name == "native" and obstacle is not None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from rltool.cli.parser import parse_command_line
+from rltool.cli.process import tune_process
 from rltool.cli.status import FAILED, INTERRUPTED, MISUSED
 from rltool.errors import UsageError
 
@@ -18,6 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(arguments, str):
             print(arguments)
             return 0
+        if argv is None:  # the process is rltool's own
+            tune_process()
         from rltool.cli.output import notices_shown
 
         with notices_shown():

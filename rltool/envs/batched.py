@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from rltool.arrays import Array, Observation, all_finite, copy_as, is_tensor, like
-from rltool.envs.faults import Overdue, call_within, culprit, explain_overdue
+from rltool.envs.faults import Overdue, call_within, culprit, explain_overdue, name_step
 from rltool.envs.infos import InfoEntry, Reading, by_key
 from rltool.envs.signals import MASK_KEY, Lives, Masks, Watched
 from rltool.envs.snapshots import NoSnapshot
@@ -77,14 +77,7 @@ class BatchedEnv(ABC):
     device = "cpu"  # where the env keeps its tensors, if it has any
     critic_only = False
     _vectorization = "one process"
-    _saved: tuple[str, ...] = (
-        "observation",
-        "first",
-        "done",
-        "scores",
-        "_steps",
-        "_episode_starts",
-    )
+    _saved: Sequence[str] = ("observation", "first", "done", "scores", "_steps", "_episode_starts")
 
     def __init__(
         self,
@@ -96,11 +89,11 @@ class BatchedEnv(ABC):
         self.observation_space, self.action_space = observation_space, action_space
         self.observations = Layout.of(observation_space, "observation")
         self.actions = ActionCodec(Layout.of(action_space, "action"))
-        self.num_envs = num_envs
-        self.time_limit = time_limit
+        self.num_envs, self.time_limit = num_envs, time_limit
+        self._action_shape = (num_envs, self.actions.size)
         self._validator = Validator(self.observations, self._when)
         self._steps = 0
-        self.masked = False
+        self.masked = self._has_signals = False
         self.detects_masks = True  # these three are for the owner to change, before `reset`
         self.clips_rewards = False
         self.step_timeout_s: float | None = None
@@ -180,10 +173,10 @@ class BatchedEnv(ABC):
 
     def step(self, action: Array) -> Step:
         """Takes a `[rows, size]` action in rltool's own form: in [-1, 1], or 0-based."""
-        if getattr(action, "shape", None) != (shape := (self.num_envs, self.actions.size)):
+        if not self._is_action(action):
             raise UsageError(
-                f"A batched env takes one array of shape {shape}: for each copy, the numbers of "
-                f"its action, in [-1, 1] or counted from 0. It got {action!r}."
+                f"A batched env takes one array of shape {self._action_shape}: for each copy, the "
+                f"numbers of its action, in [-1, 1] or counted from 0. It got {action!r}."
             )
         self._steps += 1
         return self._settle(self._guarded(self._step, action))
@@ -224,6 +217,18 @@ class BatchedEnv(ABC):
         extras = " with masks" * self.masked + " with lives" * bool(self._lives)
         return f"{self.num_envs} x {self.observations}{extras} in {self._vectorization}"
 
+    def _is_action(self, action: Any) -> bool:
+        return getattr(action, "shape", None) == self._action_shape
+
+    def _culprit(self, error: BaseException) -> str:
+        return culprit(error, self._copies())
+
+    def _wanted_keys(self) -> list[str]:
+        """All that may be read from an info."""
+        entries = filter(None, [*self._watched.values(), self._lives])
+        may_mask = self.detects_masks and not self.actions.continuous
+        return [key for entry in entries for key in entry.keys] + [MASK_KEY] * may_mask
+
     def _guarded(self, work: Callable[[Any], T], argument: Any) -> T:
         try:
             if self.step_timeout_s is None:
@@ -231,15 +236,15 @@ class BatchedEnv(ABC):
             return call_within(self.step_timeout_s, work, argument)
         except Overdue as error:
             seconds = self.step_timeout_s or 0
-            raise explain_overdue(error, self._copies(), self._when(), seconds) from None
+            raise explain_overdue(error, self._culprit(error), self._when(), seconds) from None
         except Exception as error:
             self._blame(error)
             raise
 
     def _blame(self, error: Exception) -> None:
         if not isinstance(error, UsageError):
-            when = f"at step {self._steps}" if self._steps else "in its first reset"
-            error.add_note(f"Raised by {culprit(error, self._copies())} {when}.")
+            moment = self._when() if self._steps else "in its first reset"
+            error.add_note(f"Raised by {self._culprit(error)} {moment}.")
 
     def _settle(self, outcome: Outcome) -> Step:
         self.observation, reached, reward, terminated, truncated, ended, idle, _, _ = outcome
@@ -335,4 +340,4 @@ class BatchedEnv(ABC):
         return completed
 
     def _when(self) -> str:
-        return f"at step {self._steps}" if self._steps else "after reset"
+        return name_step(self._steps)

@@ -1,4 +1,4 @@
-"""Which copy of an env raised, or hangs. It is read from the stack, so good steps pay nothing."""
+"""Which copy of an env raised, hangs or died. It is read from the stack: good steps pay nothing."""
 
 import signal
 import threading
@@ -10,9 +10,24 @@ from rltool.errors import UsageError
 
 T = TypeVar("T")
 
+_WAITING_FILES = ("channel.py", "async_vector.py")
+PATIENCE_S = 5  # with a worker that should be ending
+_ADVICE = {
+    "SIGKILL": "The system does that when memory runs out: try a smaller env.num_envs.",
+    "SIGSEGV": "Compiled code in the env crashed. PYTHONFAULTHANDLER=1 shows where.",
+}
+
+
+class WorkerTraceback(Exception):
+    """Carries a worker's traceback, which Python then prints first, as the error's cause."""
+
 
 class Overdue(BaseException):
     """Not an Exception, so that an env's own `except Exception` lets it pass."""
+
+
+def name_step(steps: int) -> str:
+    return f"at step {steps}" if steps else "after reset"
 
 
 def call_within(seconds: float, function: Callable[..., T], *args: Any) -> T:
@@ -34,19 +49,31 @@ def _give_up(*_: object) -> None:
     raise Overdue
 
 
-def explain_overdue(error: Overdue, copies: Sequence[Any], when: str, seconds: float) -> UsageError:
+def explain_overdue(error: Overdue, who: str, when: str, seconds: float) -> UsageError:
     frames = traceback.extract_tb(error.__traceback__)[:-1]  # the last is the signal's handler
-    is_in_worker = any(frame.filename.endswith("workers.py") for frame in frames)
+    is_in_worker = any(frame.filename.endswith(_WAITING_FILES) for frame in frames)
     place = "" if is_in_worker else f" It was in {frames[-1].filename}, line {frames[-1].lineno}."
     return UsageError(
-        f"There was no answer from {culprit(error, copies)} {when} within {seconds:g} s.{place}\n"
+        f"There was no answer from {who} {when} within {seconds:g} s.{place}\n"
         "Look for an endless loop or wait in the env, or raise env.step_timeout_s."
     )
 
 
-def culprit(error: BaseException, copies: Sequence[Any]) -> str:
+def explain_death(process: Any, who: str, when: str) -> UsageError:
+    process.join(PATIENCE_S)
+    status = process.exitcode or 0
+    end, advice = f"exited with status {status}", "Look for a call of exit in the env."
+    if status < 0:
+        names = {number.value: number.name for number in signal.Signals}
+        name = names.get(-status, f"signal {-status}")
+        end = f"was killed by {name}"
+        advice = _ADVICE.get(name, "Something outside rltool stopped it, or the env crashed.")
+    return UsageError(f"The worker of {who} {end} {when}.\n{advice}")
+
+
+def culprit(error: BaseException, copies: Sequence[Any], first_row: int = 0) -> str:
     """Names the copy, one object for each row, in whose method the error arose."""
-    rows = {id(copy): row for row, copy in enumerate(copies)}
+    rows = {id(copy): row for row, copy in enumerate(copies, first_row)}
     for frame, _ in traceback.walk_tb(error.__traceback__):
         if (row := rows.get(id(frame.f_locals.get("self")))) is not None:
             return f"env {row}"

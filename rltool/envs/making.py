@@ -12,15 +12,14 @@ from gymnasium.wrappers import TimeLimit
 from rltool.envs.attributes import attribute_of
 from rltool.envs.batched import BatchedEnv
 from rltool.envs.creating import Creator
-from rltool.envs.critic_state import with_state_in_observation
 from rltool.envs.interfaces import Interface, find_interface, known_interfaces
-from rltool.envs.mask_method import with_mask_in_info
+from rltool.envs.processes import is_self_contained, usual_processes
 from rltool.envs.registry import is_atari
 from rltool.envs.rendering import check_renders, made_to_render
 from rltool.envs.serial import SerialEnvs
 from rltool.envs.settings import EnvSettings
+from rltool.envs.spread import SpreadEnvs
 from rltool.envs.vector import VectorEnvs
-from rltool.envs.workers import start_workers
 from rltool.errors import UsageError
 from rltool.settings import convert
 
@@ -30,9 +29,12 @@ _FOR_TEAMS = ("num_envs", "kwargs", "wrapper")
 
 
 def make_env(
-    settings: EnvSettings, default_num_envs: int = 1, render_mode: RenderMode = None
+    settings: EnvSettings, default_num_envs: int = 1, render_mode: RenderMode = None, cores: int = 1
 ) -> Any:
-    """A `BatchedEnv`, or a `TeamEnv` for several agents. `render_mode` is the first copy's."""
+    """A `BatchedEnv`, or a `TeamEnv` for several agents.
+
+    `render_mode` is the first copy's. Gymnasium's own envs spread over up to `cores` processes.
+    """
     for name, value in vars(settings).items():
         if name not in ("id", "kwargs", "wrappers") and "${" in str(value):
             raise UsageError(f"env.{name} is {value}, and nothing is interpolated here.")
@@ -46,7 +48,7 @@ def make_env(
             "observations use memory=frames, or the wrapper FrameStackObservation."
         )
     else:
-        env = _make_copies(settings, creator, count, render_mode)
+        env = _make_copies(settings, creator, count, render_mode, cores)
     if isinstance(env, BatchedEnv):
         try:
             _configure(env, settings, atari)
@@ -69,10 +71,9 @@ def _configure(env: BatchedEnv, settings: EnvSettings, atari: bool) -> None:
 def _make_atari(settings: EnvSettings, spec: Any, count: int, render_mode: str | None) -> Any:
     from rltool.envs.atari import make_atari  # it needs the optional ale_py
 
-    if settings.vectorization in ("sync", "async"):
+    if choice := settings.choice_for_plain_envs():
         raise UsageError(
-            f"Atari games run in ALE's own threads, so env.vectorization={settings.vectorization} "
-            "cannot apply. Leave it at auto."
+            f"Atari games run in ALE's own threads, so {choice} cannot apply. Leave it out."
         )
     if settings.wrapper not in ("auto", "gymnasium"):
         raise UsageError(f"{spec.id} is a Gymnasium env. Leave env.wrapper at auto.")
@@ -90,7 +91,7 @@ def _make_atari(settings: EnvSettings, spec: Any, count: int, render_mode: str |
 
 
 def _make_copies(
-    settings: EnvSettings, creator: Creator, count: int, render_mode: str | None
+    settings: EnvSettings, creator: Creator, count: int, render_mode: str | None, cores: int
 ) -> Any:
     is_batch = settings.vectorization == "native" or creator.makes_only_batches
     first = creator.make_batch(count, render_mode) if is_batch else creator.make_one(render_mode)
@@ -112,17 +113,18 @@ def _make_copies(
         raise UsageError(f"{settings.id} is not a vector env. Use env.vectorization=sync.")
 
     first = _finish_plain(adapted, settings, render_mode)
-    if settings.vectorization != "async":
-        return SerialEnvs([first, *(_make_plain(settings) for _ in range(count - 1))])
-    with SerialEnvs([first]) as sample:  # a mistake in the env shows here, not inside a worker
-        sample.detects_masks = settings.action_masks
-        sample.step_timeout_s = settings.step_timeout_s
-        sample.reset(seed=0)
     makers = [
-        functools.partial(_make_for_worker, settings, sample.masked, mode)
+        functools.partial(_make_plain, settings, mode)
         for mode in [render_mode, *[None] * (count - 1)]
     ]
-    return VectorEnvs(start_workers(makers))
+    if settings.vectorization == "async":
+        return SpreadEnvs(first, makers, None)
+    if settings.processes and count > 1:
+        return SpreadEnvs(first, makers, min(settings.processes, count))
+    if settings.vectorization == "auto" and count > 1 and is_self_contained(creator, settings):
+        processes = usual_processes(creator, count, 1 if render_mode else cores)
+        return SpreadEnvs(first, makers, processes, "fork" if processes > 1 else None)
+    return SerialEnvs([first, *(make() for make in makers[1:])])
 
 
 def _interface_of(env: Any, settings: EnvSettings) -> Interface:
@@ -132,14 +134,6 @@ def _interface_of(env: Any, settings: EnvSettings) -> Interface:
         f"{settings.id} makes a {type(env).__name__}, not an env. Derive it from gymnasium.Env."
         f"\n{known_interfaces()}"
     )
-
-
-def _make_for_worker(
-    settings: EnvSettings, masked: bool, render_mode: str | None
-) -> gymnasium.Env[Any, Any]:
-    # Masks and states that come with the step save a round trip each.
-    env = with_state_in_observation(_make_plain(settings, render_mode))
-    return with_mask_in_info(env) if masked else env
 
 
 def _make_plain(settings: EnvSettings, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
@@ -156,8 +150,8 @@ def _finish_plain(env: Any, settings: EnvSettings, render_mode: str | None) -> A
 
 def _finish_vector(env: Any, settings: EnvSettings) -> Any:
     _check_count(env, settings)
-    if settings.vectorization in ("sync", "async"):
-        problem = f"env.vectorization={settings.vectorization} cannot apply. Leave it at auto"
+    if choice := settings.choice_for_plain_envs():
+        problem = f"{choice} cannot apply. Leave it out"
     elif settings.max_episode_steps not in (
         None,
         getattr(env.unwrapped, "max_episode_steps", None),

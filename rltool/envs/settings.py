@@ -22,7 +22,10 @@ class EnvSettings(Settings):
     num_envs: Count | None = None
     """Copies that step together. By default, as many as suit the agent."""
     vectorization: Literal["auto", "sync", "async", "native"] = "auto"
-    """In this process, a process for each copy, or the env's own vector form."""
+    """sync is this process, async one for each copy, native the env's own vector form. auto is
+    sync, but spreads Gymnasium's own envs over the cores, which changes no result."""
+    processes: Count | None = None
+    """How many processes share the copies, this one included. By default, see `vectorization`."""
     kwargs: dict[str, Any] = field(default_factory=dict)
     """Arguments for the env's constructor."""
     wrappers: list[Spec] = field(default_factory=list)
@@ -46,6 +49,8 @@ class EnvSettings(Settings):
         super().__post_init__()
         if "${" not in str(self.wrapper):
             self.wrapper = check_interface_name(self.wrapper, "env.wrapper")
+        if isinstance(self.processes, int):
+            self._check_processes(self.processes)
         bounds = self.action_bounds
         if bounds is None or "${" in str(bounds):
             return
@@ -53,6 +58,24 @@ class EnvSettings(Settings):
             raise UsageError(
                 f"env.action_bounds must be [low,high], finite and rising, not {bounds}."
             )
+
+    def _check_processes(self, processes: int) -> None:
+        if self.vectorization in ("sync", "async", "native"):
+            raise UsageError(
+                f"env.vectorization={self.vectorization} settles where the copies run, so "
+                "env.processes cannot apply. Leave one of them out."
+            )
+        if isinstance(self.num_envs, int) and processes > self.num_envs:
+            raise UsageError(
+                f"env.processes={processes} needs as many copies, and there are {self.num_envs}. "
+                "Raise env.num_envs."
+            )
+
+    def choice_for_plain_envs(self) -> str | None:
+        """The setting, as typed, that says how to batch single envs."""
+        if self.vectorization in ("sync", "async"):
+            return f"env.vectorization={self.vectorization}"
+        return f"env.processes={self.processes}" if self.processes else None
 
     def wrapper_recipes(self) -> list[Recipe]:
         def by_full_name(spec: Spec) -> Spec:

@@ -9,6 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rltool.arrays import Array, Observation, copy_as, like, true_rows
+from rltool.envs.async_vector import Workers
 from rltool.envs.attributes import attribute_in_vector, copies_have, own_attribute, value_in_vector
 from rltool.envs.batched import BatchedEnv, Outcome, Readings
 from rltool.envs.critic_state import CRITIC, POLICY, is_state_offered, with_critic
@@ -17,12 +18,12 @@ from rltool.envs.infos import by_key, info_of_row, is_one_for_each_row, numbers_
 from rltool.envs.mask_method import MASK_METHOD, with_mask_in_info
 from rltool.envs.signals import MASK_KEY
 from rltool.envs.snapshots import NoSnapshot, load_state, save_state
-from rltool.envs.workers import Workers
 from rltool.errors import UsageError
 
 
 class VectorEnvs(BatchedEnv):
     _saved = (*BatchedEnv._saved, "_resetting")
+    _vectorization = "a vector env"
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         space: Any = env.single_observation_space
@@ -40,7 +41,6 @@ class VectorEnvs(BatchedEnv):
         self._resetting: list[int] = []
         inner = env.unwrapped
         self._workers = Workers(inner, self._when) if isinstance(inner, AsyncVectorEnv) else None
-        self._vectorization = "workers" if self._workers else "a vector env"
         self._ask_masks: Callable[[], Any] | None = None
 
     def _reset(self, seeds: list[int] | None) -> tuple[Observation, Mapping[str, Any]]:
@@ -126,15 +126,15 @@ class VectorEnvs(BatchedEnv):
         return self._workers.pipes if self._workers else ()
 
     def _save_envs(self) -> Any:
-        if self._workers and self._env is not self._env.unwrapped:
-            raise NoSnapshot("the state of a wrapper around an AsyncVectorEnv cannot be saved")
-        return self._workers.save() if self._workers else save_state(self._env)
+        if self._workers:
+            raise NoSnapshot(
+                "the workers of your own AsyncVectorEnv do not hand out their state; those of "
+                "env.vectorization=async do"
+            )
+        return save_state(self._env)
 
     def _load_envs(self, state: Any) -> None:
-        if self._workers:
-            self._workers.load(state)
-        else:
-            load_state(self._env, state)
+        load_state(self._env, state)
 
     def _call(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:

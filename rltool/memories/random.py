@@ -1,10 +1,12 @@
 """The generic memory: minibatches of n-step transitions, drawn uniformly or by priority."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rltool.arrays import Array, like, to_numpy
 from rltool.errors import UsageError
@@ -49,13 +51,11 @@ class RandomMemory(Ring):
         Each sample spans up to `n_step` steps, whose target is `reward + discount * value(next_*)`.
         With priorities it also has an importance `weight`, and an `index` for `update_priorities`.
         """
-        entries = self.filled * self.num_envs
-        if entries == self._idle:
+        if not len(self):
             raise UsageError("The memory is empty: add steps before sampling it.")
         self._require("reward", "terminated", "truncated")
         if self.priorities is None:
-            start = self._draw_uniformly(entries, (count, batch_size), generator)
-            batch = {}
+            start, batch = self.draw(count, batch_size, generator), {}
         else:
             start, weight = self._sampler().draw(count, batch_size, generator, self._progress)
             batch = {"weight": weight, "index": start}
@@ -63,6 +63,36 @@ class RandomMemory(Ring):
         if type(reference := self._entries["valid"]) is not np.ndarray:
             batch = {name: like(array, reference) for name, array in batch.items()}
         return self._gather(start, last) | batch
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `draw` and then `transitions_at` do all that `sample` does."""
+        return type(self) is RandomMemory and self.n_step == 1 and self.priorities is None
+
+    def draw(self, count: int, batch_size: int, generator: np.random.Generator) -> np.ndarray:
+        """The `[count, batch_size]` numbers of entries that hold transitions, drawn uniformly."""
+        if not self._allocated:
+            self._allocate()
+        entries = min(self.steps, self.memory_size) * self.num_envs
+        numbers = generator.random((count, batch_size))  # quicker than `integers`
+        index = np.multiply(numbers, float(entries), numbers).astype(np.int64)
+        if self._idle:
+            flat = index.reshape(-1)
+            again = (~self._read("valid", flat)).nonzero()[0]
+            while len(again):
+                flat[again] = generator.random(len(again)) * entries
+                again = again[~self._read("valid", flat[again])]
+        return index
+
+    def transitions_at(self, index: Tensor, names: Sequence[str], gamma: float) -> list[Tensor]:
+        """Those parts of one-step transitions, gathered in a way that a backend can capture."""
+
+        def part(name: str) -> Tensor:
+            if name == "discount":
+                return torch.where(part("terminated"), 0.0, gamma)
+            return self._tensors[name].index_select(0, index)
+
+        return list(map(part, names))
 
     def update_priorities(self, index: Array, errors: Array) -> None:
         """Takes a sample's `index` and its absolute TD errors. Without priorities: no effect."""
@@ -119,18 +149,6 @@ class RandomMemory(Ring):
 
     def _extent(self) -> str:
         return f"{self.memory_size:,} steps of each env"
-
-    def _draw_uniformly(
-        self, entries: int, shape: tuple[int, ...], generator: np.random.Generator
-    ) -> np.ndarray:
-        index = (generator.random(shape) * entries).astype(np.int64)  # quicker than `integers`
-        if self._idle:
-            flat = index.reshape(-1)
-            again = (~self._read("valid", flat)).nonzero()[0]
-            while len(again):
-                flat[again] = generator.random(len(again)) * entries
-                again = again[~self._read("valid", flat[again])]
-        return index
 
     def _windows(self, start: np.ndarray, gamma: float) -> tuple[np.ndarray, ...]:
         """For the window from each entry: its last entry, its reward and its discount."""

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rltool.arrays import Array, to_numpy
 from rltool.errors import UsageError, suggest
-from rltool.memories.buffers import Format, flatten, take, write
+from rltool.memories.buffers import Format, flatten, take, uses_numpy, write
 from rltool.memories.capacity import capacity, format_bytes
 from rltool.storage.archives import read_archive, write_archive
 
@@ -28,7 +28,10 @@ class Ring:
         self._formats = {"valid": Format((), np.dtype(bool))}
         self._buffers: dict[str, Array] = {}
         self._entries: dict[str, Array] = {}  # the same buffers, flattened
+        self._tensors: dict[str, Tensor] = {}  # the same entries, for compiled functions
         self._allocated = False
+        self._names_in_order: list[str] = []
+        self._all_valid = np.ones(num_envs, bool).tobytes()
         self._idle_in_slot: dict[int, int] = {}
         self._idle = 0
 
@@ -41,7 +44,7 @@ class Ring:
             return
         if present and self.steps:
             raise UsageError(f"The memory holds {name} as {present}, not {wanted}. Use a new one.")
-        self._formats[name], self._allocated = wanted, False
+        self._formats[name], self._allocated, self._names_in_order = wanted, False, []
         self._buffers.pop(name, None)
 
     def add(self, values: Mapping[str, Array]) -> None:
@@ -64,14 +67,34 @@ class Ring:
             shape = (self.num_envs, *self._formats[name].shape)
             raise UsageError(f"A step's {name} must be numbers of shape {shape}: {error}") from None
 
-        if self._idle:
-            self._idle -= self._idle_in_slot.pop(slot, 0)
         if "valid" not in values:
             buffers["valid"][slot] = True
-        elif idle := buffers["valid"][slot].tolist().count(False):
+        self._advance(slot, values.get("valid"))
+
+    def add_in_order(self, names: list[str], values: Sequence[Array]) -> None:
+        """`add`, for a caller whose every step has the same form, with `valid` last."""
+        if names != self._names_in_order:
+            self.add(dict(zip(names, values, strict=True)))
+            is_direct = type(self).add is Ring.add and uses_numpy(self.device)
+            if is_direct and all(type(each) is np.ndarray for each in values):
+                self._names_in_order = list(names)
+                self._buffers_in_order = [self._buffers[name] for name in names]
+            return
+        slot = self.steps % self.memory_size
+        for buffer, value in zip(self._buffers_in_order, values):  # noqa: B905 (it takes longer)
+            buffer[slot] = value
+        self._advance(slot, value)
+
+    def _advance(self, slot: int, valid: Array | None) -> None:
+        self.steps += 1
+        if self._idle:
+            self._idle -= self._idle_in_slot.pop(slot, 0)
+        # The usual case needs no counting, and nothing back from a GPU.
+        if valid is None or (type(valid) is np.ndarray and valid.tobytes() == self._all_valid):
+            return
+        if idle := self._buffers["valid"][slot].tolist().count(False):
             self._idle_in_slot[slot] = idle
             self._idle += idle
-        self.steps += 1
 
     def mark_truncated(self) -> None:
         """Ends the running episodes at the latest step: what comes next is from elsewhere."""
@@ -100,8 +123,10 @@ class Ring:
         """How many transitions it holds."""
         return self.filled * self.num_envs - self._idle
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _allocated=False)  # a copy's views must be of its own buffers
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy's views must be of its own buffers."""
+        views: dict[str, Any] = {"_entries": {}, "_tensors": {}, "_names_in_order": []}
+        return vars(self) | views | {"_allocated": False}
 
     def __contains__(self, name: str) -> bool:
         return name in self._formats
@@ -201,7 +226,11 @@ class Ring:
             if name not in self._buffers:
                 self._buffers[name] = declared.zeros(self.memory_size, self.num_envs, self.device)
         self._entries = {name: flatten(self._buffers[name]) for name in self._formats}
-        self._allocated = True
+        for name, entries in self._entries.items():
+            # In the same object, so that a compiled function notices that its memory has moved.
+            view = torch.as_tensor(entries)
+            self._tensors.setdefault(name, view).data = view
+        self._allocated, self._names_in_order = True, []
 
     def _require(self, *names: str) -> None:
         for name in names:

@@ -17,9 +17,10 @@ def is_large(policy: nn.Module) -> bool:
     return sum(parameter.numel() for parameter in policy.parameters()) > _LARGE
 
 
-def choose_device(name: str | torch.device, policy: nn.Module) -> torch.device:
+def choose_device(name: str | torch.device, policy: nn.Module, backend: str) -> torch.device:
     if name == "auto":
-        is_heavy = is_large(policy) or _has_convolutions(policy)
+        is_heavy = is_large(policy) or _has_convolutions(policy) or backend == "cuda_graph"
+        is_heavy &= backend != "native"
         name = "cuda" if is_heavy and torch.cuda.is_available() else "cpu"
     return parse_device(name)
 
@@ -38,14 +39,13 @@ def parse_device(name: str | torch.device) -> torch.device:
 
 
 def choose_backend(name: str, device: torch.device, *modules: nn.Module) -> Backend:
-    obstacles = (_obstacle(module) for module in modules)
-    return make_backend(name, device, next(filter(None, obstacles), None))
+    if name != "cuda_graph" and any(map(_has_convolutions, modules)):
+        return make_backend(name, device, "convolutions run faster in PyTorch")
+    return make_backend(name, device, next(filter(None, map(_obstacle, modules)), None))
 
 
 def _obstacle(module: nn.Module) -> str | None:
     """Why the module should not be captured, if there is a reason."""
-    if _has_convolutions(module):
-        return "convolutions run faster in PyTorch"
     if getattr(module, "capturable", False):
         return None
     if not type(module).__module__.startswith(("rltool.", "torch.nn.")):

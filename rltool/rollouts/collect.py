@@ -35,7 +35,7 @@ class Collector:
             self._hidden = len(states.leaves)
         for sharers in by_memory(agents):
             memory = sharers[0].memory
-            store = memory.add if len(sharers) == 1 else JointWriter(memory, len(sharers))
+            store = JointWriter(memory, len(sharers)) if sharers[1:] else memory.add_in_order
             for agent in sharers:
                 agent.store = store
         for agent in agents:

@@ -91,6 +91,10 @@ class ActionCodec:
     def decode_batch(self, action: Array) -> Any:
         return self.layout.nest(self.decode(action))
 
+    def decode_one(self, action: np.ndarray) -> Any:
+        """Of a batch of one row."""
+        return action[0, 0] if self._is_plain_choice else self.decode_rows(action)[0]
+
     def decode_rows(self, action: np.ndarray) -> Any:
         """A sequence of actions, one for each row."""
         if self._is_plain_choice:  # its items are scalars, which need no copy

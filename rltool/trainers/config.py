@@ -44,10 +44,10 @@ class RunSettings(AgentSections):
     """Every random stream of the run derives from it."""
     device: str = "auto"
     """auto, cpu, cuda or cuda:N. auto takes a GPU for large or convolutional networks only."""
-    backend: Literal["auto", "eager", "native"] = "auto"
+    backend: Literal["auto", "eager", "native", "cuda_graph"] = "auto"
     """What runs the networks. auto takes native where it can."""
     threads: Count | None = None
-    """PyTorch's threads. By default all cores for a network with many weights, else one."""
+    """The most cores to use, for networks and for envs. By default all."""
     run_dir: str | None = None
     """By default a fresh folder under outputs/."""
     resume: str | None = None

@@ -123,7 +123,7 @@ def make_evaluation_env(
 ) -> BatchedEnv | TeamEnv:
     """One copy where the env allows it, so that results do not depend on how it was vectorized."""
     if settings.vectorization != "native":
-        settings = replace(settings, vectorization="auto")
+        settings = replace(settings, vectorization="auto", processes=None)
     if render_mode is not None:
         prepare_to_render(render_mode)
     return make_env(replace(settings, num_envs=None), render_mode=render_mode)
@@ -191,10 +191,10 @@ def _check_watching(video: Path | None, filmed: int | None, episodes: int, rende
 def _make_env_for(opened: Opened, given: dict[str, Any], mode: RenderMode) -> BatchedEnv | TeamEnv:
     checkpoint = opened.checkpoint
     saved = checkpoint.description.get("env") or {}
-    if "num_envs" in given or given.get("vectorization") in ("sync", "async"):
+    if given.keys() & {"num_envs", "processes"} or given.get("vectorization") in ("sync", "async"):
         raise UsageError(
             "Evaluation plays one copy of the env, so that results do not depend on their number. "
-            "Leave out env.num_envs and env.vectorization."
+            "Leave out env.num_envs, env.processes and env.vectorization."
         )
     if not saved and "id" not in given:
         raise UsageError(f"{checkpoint.path} does not say which env it is for. Add env=ID.")

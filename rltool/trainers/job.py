@@ -9,6 +9,7 @@ import torch
 
 from rltool.agents.components import KINDS
 from rltool.agents.ranks import Ranks
+from rltool.backends.threads import using_kernel_threads
 from rltool.envs import EnvSettings, make_env
 from rltool.envs.making import RenderMode
 from rltool.errors import UsageError
@@ -43,13 +44,14 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
         trainer_class.Settings.of(settings).refuse_evaluations("this simulator allows one env only")
 
     with ExitStack() as stack:
-        cores = torch.get_num_threads()
-        stack.callback(torch.set_num_threads, cores)
+        cores = config["threads"] or torch.get_num_threads()
+        stack.enter_context(using_kernel_threads(cores))
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)  # initial weights must not depend on the machine's size
         seed = ranks.own_seed(config["seed"])
         stack.enter_context(global_streams_seeded(derive_seed(seed, "global")))
         mode = _training_mode(settings["headless"]) or (filming if has_one_env else None)
-        env = stack.enter_context(make_env(env_settings, render_mode=mode))
+        env = stack.enter_context(make_env(env_settings, render_mode=mode, cores=cores))
         if has_one_env:
             config = complete_config(config, env)
         if config["resume"] and (
@@ -73,9 +75,10 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
             run = RunDirectory(config["run_dir"], config, label, **opening)
             options["run"] = stack.enter_context(run)
         trainer = trainer_class(env, agents, settings, **options)  # resuming sets the run's threads
-        torch.set_num_threads(config["threads"] or torch.get_num_threads())
+        if config["threads"] and (large or any(x.backend.name == "eager" for x in agents.values())):
+            torch.set_num_threads(config["threads"])
         if ranks.is_first:
-            parts = describe_run(agents, env, env_settings, run.path)
+            parts = describe_run(agents, env, env_settings, config["device"], run.path)
             if trainer.timesteps:
                 parts["resumed"] = f"at {trainer.timesteps:,} steps"
             elif config["init_from"]:

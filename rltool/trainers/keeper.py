@@ -41,6 +41,10 @@ class Keeper:
         self._saved_at, self._wait_s = time.perf_counter(), _LEAST_WAIT_S
         self._start_interval()
 
+    @property
+    def next_due(self) -> float:
+        return self._interval.next_due
+
     def is_due(self, timesteps: int) -> bool:
         has_crossed = self._interval.due(timesteps)
         if self._settings.checkpoint_interval is not None:
@@ -57,7 +61,7 @@ class Keeper:
         agents = {name: each.checkpoint() for name, each in self._trainees.items()}
         try:
             snapshot = None if why_no_env else env.snapshot()
-        except UsageError:  # as when a scheduler's SIGTERM reaches the workers too
+        except UsageError:  # as when a worker was killed
             snapshot, why_no_env = None, "a worker of the env had ended"
         state = {
             "loop": loop,

@@ -55,6 +55,10 @@ class Interval:
         before, self._checked = self._checked, timesteps
         return bool(self._length) and timesteps // self._length > before // self._length
 
+    @property
+    def next_due(self) -> float:
+        return (self._checked // self._length + 1) * self._length if self._length else math.inf
+
     def state_dict(self) -> dict[str, int]:
         return {"checked": self._checked}
 
@@ -71,8 +75,10 @@ class Averages:
 
     def add(self, metrics: Mapping[str, float]) -> None:
         for name, value in metrics.items():
-            total, count = self._sums.get(name, (0.0, 0))
-            self._sums[name] = [total + value, count + 1]
+            if kept := self._sums.get(name):
+                kept[0], kept[1] = kept[0] + value, kept[1] + 1
+            else:
+                self._sums[name] = [value, 1]
 
     def add_episodes(self, episodes: Iterable[Episode | TeamEpisode]) -> None:
         for episode in episodes:
@@ -84,13 +90,14 @@ class Averages:
 
     def take(self) -> dict[str, float]:
         sums, self._sums = self._sums, {}
-        return {name: total / count for name, (total, count) in sums.items()}
+        return {name: float(total) / count for name, (total, count) in sums.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"sums": dict(self._sums), "recent": list(self._recent)}
+        sums = {name: [float(total), count] for name, (total, count) in self._sums.items()}
+        return {"sums": sums, "recent": list(self._recent)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._sums = dict(state["sums"])
+        self._sums = {name: list(kept) for name, kept in state["sums"].items()}
         self._recent = deque(state["recent"], self._RECENT_EPISODES)
 
     @property

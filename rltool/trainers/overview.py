@@ -9,16 +9,20 @@ import torch
 
 from rltool.agents import IPPO, Agent
 from rltool.agents.learner import Learner
+from rltool.backends.threads import kernel_threads
 from rltool.envs import EnvSettings
+from rltool.envs.spread import SpreadEnvs
 from rltool.envs.teams import TeamEnv
 
 
 def describe_run(
-    agents: Mapping[str, Any], env: Any, settings: EnvSettings, run_dir: Path
+    agents: Mapping[str, Any], env: Any, settings: EnvSettings, device: str, run_dir: Path
 ) -> dict[str, str]:
     wrappers = "".join(f", {recipe.target.__name__}" for recipe in settings.wrapper_recipes())
     vectorization = "" if settings.vectorization == "auto" else f" ({settings.vectorization})"
-    agent, threads = next(iter(agents.values())), torch.get_num_threads()
+    if isinstance(env, SpreadEnvs) and env.processes > 1:
+        vectorization = f" in {env.processes} processes"
+    agent, threads = next(iter(agents.values())), kernel_threads()
     ranks = f" on each of {agent.ranks.count} ranks" if agent.ranks.count > 1 else ""
     lines = {"env": f"{env.num_envs} x {settings.id}{vectorization}{wrappers}{ranks}"}
     if isinstance(env, TeamEnv):
@@ -33,10 +37,10 @@ def describe_run(
         lines |= {"agent": _settings(agent), "parameter sets": sets, **_parts(agent.ppos[0])}
     else:
         lines |= {"agent": _settings(agent), **_parts(agent)}
-    lines["backend"] = (
-        f"{agent.backend.name} ({agent.backend.reason}) on {agent.device}, "
-        f"{threads} thread{'s' * (threads > 1)}"
-    )
+    cores = f"up to {threads} threads" if threads > 1 else "1 thread"
+    lines["backend"] = f"{agent.backend.name} ({agent.backend.reason}) on {agent.device}, {cores}"
+    if device == "auto" and agent.device.type == "cpu" and torch.cuda.is_available():
+        lines["device"] = "cpu, which beats a GPU on networks this small; device=cuda overrules"
     return lines | {"run": str(run_dir)}
 
 

@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any, ClassVar
 
 from rltool.agents.learner import Learner
@@ -25,6 +26,7 @@ from rltool.trainers.trainee import Trainee, by_name
 from rltool.trainers.video import Gif
 
 _SECONDS_BETWEEN_REPORTS = 0.2
+_timesteps_of = attrgetter("timesteps")
 
 
 class SequentialTrainer:
@@ -84,6 +86,8 @@ class SequentialTrainer:
         self._logging = Interval.of(settings.log_interval, settings.timesteps / 100, self.timesteps)
         evaluating = 0 if self._has_one_env else settings.eval_interval
         self._evaluating = Interval.of(evaluating, settings.timesteps / 10, self.timesteps)
+        self._next_report = 0.0
+        self._quiet_until = 0.0  # the timesteps before which no interval is due
         self._clock, self._ended_at = Clock(), self.timesteps
         self._keeper = Keeper(self._named_trainees, run, settings)
         if self._keeper.resumes:
@@ -94,7 +98,7 @@ class SequentialTrainer:
     @property
     def timesteps(self) -> int:
         """Of all agents together."""
-        return sum([agent.timesteps for agent in self.agents])
+        return sum(map(_timesteps_of, self.agents))
 
     def train(self) -> Any:
         """Returns the run's summary. A signal or a stop rule ends it early, saved."""
@@ -131,8 +135,9 @@ class SequentialTrainer:
     def _iterate(self, most_steps: int) -> None:
         """Steps until an agent is due to learn. Between two calls, the run's state is whole."""
         trainees, total = self._trainees, self.settings.timesteps
-        steps_left = math.ceil((total - self.timesteps) / self._timesteps_in_a_step)
-        n_steps = min(most_steps, steps_left, *[each.steps_to_learn for each in trainees])
+        n_steps = min(most_steps, math.ceil((total - self.timesteps) / self._timesteps_in_a_step))
+        for trainee in trainees:
+            n_steps = min(n_steps, trainee.steps_to_learn)
         try:
             episodes = self._collector.collect(self.agents, n_steps, self._after_step)
         except Exception:
@@ -145,7 +150,8 @@ class SequentialTrainer:
         due = [each for each in trainees if each.count_down(n_steps, at_end)]
         if due or at_end:
             self._learn(due)
-            self._attend(now, at_end)
+            if now >= self._quiet_until or time.perf_counter() >= self._next_report:
+                self._attend(now, at_end)
 
     def _attend(self, now: int, at_end: bool) -> None:
         """Evaluates, logs, saves and reports, as far as those are due."""
@@ -166,6 +172,9 @@ class SequentialTrainer:
             self.save()
         if self._is_over or time.perf_counter() >= self._next_report:
             self._report()
+        if self._ranks.count == 1:  # whose clocks would not agree on when to attend
+            intervals = self._logging, self._evaluating, self._keeper
+            self._quiet_until = min(self.settings.timesteps, *(each.next_due for each in intervals))
 
     def _rescue(self, why_no_env: str | None) -> None:
         """Keeps the progress when an env fails. Ranks could not agree on where they are."""
@@ -209,7 +218,7 @@ class SequentialTrainer:
 
     def _begin(self) -> None:
         self._clock.start()
-        self._next_report = 0.0
+        self._next_report = self._quiet_until = 0.0
         self._collector = collector_for(self.agents, self._source, self.env)
         self._timesteps_in_a_step = sum(self._ranks.each(self.env.num_envs))
         for trainee in self._trainees:

@@ -6,9 +6,8 @@ from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
-import torch
-
 from rltool import __version__
+from rltool.backends.threads import kernel_threads
 from rltool.runs import RunDirectory
 from rltool.trainers.trainee import Trainee
 
@@ -19,7 +18,7 @@ def conclude(
     """Writes and returns the summary. With several agents, it has each one's under `agents`."""
     packages = {name: version(name) for name in ("torch", "gymnasium", "numpy", "numba")}
     shared = {
-        "threads": torch.get_num_threads(),
+        "threads": kernel_threads(),
         "ranks": next(iter(trainees.values())).agent.ranks.count,
         "versions": {"rltool": __version__, "python": platform.python_version(), **packages},
     }

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
-from rltool.agents.learner import Learner
+from rltool.agents.learner import Learner, check_loss
 from rltool.arrays import is_tensor
 from rltool.errors import UsageError
 from rltool.runs import RunDirectory
@@ -55,6 +55,7 @@ class Trainee:
     def log(self, train_s: float) -> None:
         speed = {"time/train_s": train_s, "time/steps_per_s": self.steps_per_s(train_s)}
         metrics = self.averages.take() | speed | {"train/updates": self.agent.updates}
+        check_loss(metrics.get("loss/total", 0.0), self.agent.timesteps)  # a GPU's is read only now
         if self.run is not None:
             self.run.log(self.agent.timesteps, metrics)
 

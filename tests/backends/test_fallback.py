@@ -76,16 +76,16 @@ def test_kernels_that_do_not_build_are_no_obstacle(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("asked", "threads", "width", "runs"),
+    ("asked", "has_units", "width", "runs"),
     [
-        ("auto", 1, 300, "native"),
-        ("auto", 8, 64, "native"),
-        ("auto", 8, 300, "eager"),
-        ("native", 8, 300, "native"),
+        ("auto", False, 300, "native"),
+        ("auto", True, 64, "native"),
+        ("auto", True, 300, "eager"),
+        ("native", True, 300, "native"),
     ],
 )
-def test_large_products_are_left_to_torchs_threads(monkeypatch, asked, threads, width, runs):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+def test_large_products_are_left_to_apples_matrix_units(monkeypatch, asked, has_units, width, runs):
+    monkeypatch.setattr(native, "_HAS_MATRIX_UNITS", has_units)
     backend = make_backend(asked, CPU)
     backend.compile(lambda x: (x @ x,))(torch.ones(width, width))
     assert backend.name == runs

@@ -104,7 +104,18 @@ def test_two_first_runs_at_once(tmp_path):
 
 
 @pytest.mark.slow
-def test_kernels_for_a_generic_cpu_agree_with_eager(tmp_path):
-    files = [f"tests/backends/test_{name}.py" for name in ("operations", "training")]
+@pytest.mark.parametrize(
+    "target",
+    [
+        {"NUMBA_CPU_NAME": "generic"},
+        pytest.param(
+            {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"},
+            marks=pytest.mark.skipif("+avx2" not in machine.FEATURES, reason="needs AVX2"),
+        ),
+    ],
+    ids=["generic", "avx2"],
+)
+def test_kernels_for_another_cpu_agree_with_eager(tmp_path, target):
+    files = [f"tests/backends/test_{name}.py" for name in ("operations", "threads", "training")]
     arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", *files
-    finish(start(*arguments, NUMBA_CPU_NAME="generic", RLTOOL_CACHE_DIR=str(tmp_path)))
+    finish(start(*arguments, **target, RLTOOL_CACHE_DIR=str(tmp_path)))

@@ -12,6 +12,7 @@ from gymnasium.wrappers.vector import DictInfoToList
 
 from rltool.envs import wrap_env
 from rltool.envs.serial import SerialEnvs
+from rltool.envs.spread import SpreadEnvs
 from tests.envs.stand_ins import FourTuples, IsaacLabEnv, Omniverse, Preview2, Preview4, TimeSteps
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -72,8 +73,13 @@ _VECTORS = {
     "wrapped": lambda makers, **mode: VectorWrapper(SyncVectorEnv(makers, **mode)),
     "listed": lambda makers, **mode: DictInfoToList(SyncVectorEnv(makers, **mode)),
 }
-FORMS = ["serial", *(f"{kind}-{mode.value}" for kind in _VECTORS for mode in AutoresetMode)]
-IN_PROCESS = [form for form in FORMS if not form.startswith("async")]
+FORMS = [
+    "serial",
+    "spread",
+    "workers",
+    *(f"{kind}-{mode.value}" for kind in _VECTORS for mode in AutoresetMode),
+]
+IN_PROCESS = [form for form in FORMS if not form.startswith(("async", "spread", "workers"))]
 _ONE_AT_A_TIME = {"gym": FourTuples, "dm": TimeSteps}
 SIMULATORS = {
     "isaaclab": partial(IsaacLabEnv, final_obs=True),
@@ -90,6 +96,8 @@ def batch(form, makers):
         return wrap_env(makers[0]())
     if form == "serial":
         return SerialEnvs([make() for make in makers])
+    if form in ("spread", "workers"):
+        return SpreadEnvs(makers[0](), makers, min(2, len(makers)) if form == "spread" else None)
     if form in _ONE_AT_A_TIME:
         return wrap_env([_ONE_AT_A_TIME[form](make()) for make in makers])
     if form in SIMULATORS:

@@ -59,9 +59,10 @@ def test_a_lone_env_is_named_too():
         (lambda *_: signal.raise_signal(signal.SIGKILL), "was killed by SIGKILL at step 2"),
     ],
 )
-def test_a_dead_worker_is_named(die, message):
+@pytest.mark.parametrize("form", ["async-Disabled", "spread", "workers"])
+def test_a_dead_worker_is_named(form, die, message):
     message = f"The worker of env 1 {message}"
-    with pytest.raises(UsageError, match=message), batch("async-Disabled", second_does(die)) as env:
+    with pytest.raises(UsageError, match=message), batch(form, second_does(die)) as env:
         play(env, 2)
 
 
@@ -74,28 +75,30 @@ def workers_of(**settings):
 
 def test_a_worker_killed_between_steps_is_named():
     env, workers = workers_of()
-    workers[0].terminate()
+    workers[0].kill()
     workers[0].join()
-    with env, pytest.raises(UsageError, match="env 0 was killed by SIGTERM at step 1"):
+    with env, pytest.raises(UsageError, match="env 0 was killed by SIGKILL at step 1"):
         env.step(zeros(env))
 
 
-def test_workers_leave_ctrl_c_to_their_parent():
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_workers_leave_stopping_to_their_parent(number):
     env, workers = workers_of()
     with env:
         for worker in workers:
-            os.kill(worker.pid, signal.SIGINT)
+            os.kill(worker.pid, number)
         assert [env.step(zeros(env)).timesteps for _ in range(2)] == [2, 2]
     assert [worker.exitcode for worker in workers] == [0, 0]
 
 
-def test_ctrl_c_in_the_middle_of_a_step_leaves_no_worker():
+@pytest.mark.parametrize("form", ["async-Disabled", "spread", "workers"])
+def test_ctrl_c_in_the_middle_of_a_step_leaves_no_worker(form):
     def interrupt_parent(*_):
         os.kill(os.getppid(), signal.SIGINT)
         time.sleep(600)
 
     makers = second_does(interrupt_parent)
-    with pytest.raises(KeyboardInterrupt), batch("async-Disabled", makers) as env:
+    with pytest.raises(KeyboardInterrupt), batch(form, makers) as env:
         play(env, 2)
 
 
@@ -107,14 +110,14 @@ def hang(*_):
             pass
 
 
-@pytest.mark.parametrize("form", ["serial", "sync-NextStep", "async-Disabled"])
+@pytest.mark.parametrize("form", ["serial", "sync-NextStep", "async-Disabled", "spread", "workers"])
 def test_a_hung_env_is_named(form):
     with batch(form, second_does(hang)) as env:
         play(env, 1)
         env.step_timeout_s = 0.5
         with pytest.raises(UsageError, match=r"from env 1 at step 2 within 0\.5 s") as caught:
             env.step(zeros(env))
-    assert (__file__ in str(caught.value)) == (form != "async-Disabled")
+    assert (__file__ in str(caught.value)) == (form in IN_PROCESS)
     assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
 
 

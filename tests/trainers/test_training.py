@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import rltool
 from rltool.errors import UsageError
 from rltool.storage.checkpoints import Checkpoint
-from rltool.trainers import evaluate_checkpoint, train
+from rltool.trainers import Watcher, evaluate_checkpoint, train
 from tests.agents.kit import small_agent, weights
 from tests.agents.kit import train as train_agent
 
@@ -186,11 +186,12 @@ def test_nan_stops_the_run_before_it_reaches_anything(name):
 
 
 @pytest.mark.parametrize(("hidden", "threads"), [([8], 1), ([800, 800], 2)])
-def test_only_a_network_with_many_weights_gets_threads(hidden, threads, tmp_path):
-    torch.set_num_threads(2)
-    try:
-        more = {"model": {"hidden": hidden}}
-        summary = run(tmp_path, "tests.agents.probes:Spot", more=more, timesteps=2)
-    finally:
-        torch.set_num_threads(1)
-    assert summary["threads"] == threads
+def test_only_a_network_with_many_weights_gets_torchs_threads(hidden, threads, tmp_path):
+    class Noting(Watcher):
+        def started(self, *_):
+            self.threads = torch.get_num_threads()
+
+    config = {"model": {"hidden": hidden}, "env": {"id": "tests.agents.probes:Spot"}}
+    config |= {"threads": 2, "trainer": {"timesteps": 2}, "run_dir": str(tmp_path)}
+    assert train(config, watcher := Noting())["threads"] == 2
+    assert (watcher.threads, torch.get_num_threads()) == (threads, 1)

@@ -10,7 +10,6 @@ defaults:
 
 env:
   num_envs: 8
-  vectorization: native
 model:
   hidden: [64, 64]
   activation: tanh

@@ -2,7 +2,9 @@
 
 import functools
 import logging
+import sys
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,22 @@ import torch
 from torch import Tensor
 
 from rltool.backends.base import Array, Function, packed, scan_length
+from rltool.backends.capturing import CaptureError, name_of
 from rltool.backends.eager import EagerStep, as_tensor
 from rltool.backends.native.check import check
 from rltool.backends.native.library import Library, load_library
+from rltool.backends.native.machine import IS_ARM
 from rltool.backends.native.program import Program
 from rltool.backends.native.recorder import record
-from rltool.backends.native.tape import CaptureError, Tape
+from rltool.backends.native.tape import Tape
+from rltool.backends.threads import kernel_threads
 from rltool.errors import UsageError
 
-# A rough model of PyTorch: the share of a kernel's speed that each of its threads reaches in a
-# product, and what dispatching an operation costs, in multiply-adds.
-_THREAD_EFFICIENCY = 0.7
-_DISPATCH_COST = 1e6
+# On Apple's chips PyTorch multiplies large matrices in units that the kernels cannot reach.
+_HAS_MATRIX_UNITS = sys.platform == "darwin" and IS_ARM
+_LARGE_PRODUCTS = 2e6  # multiply-adds for each operation that PyTorch would dispatch
+
+_form_of = attrgetter("shape", "dtype")
 
 
 class NativeBackend:
@@ -46,14 +52,14 @@ class NativeBackend:
         arguments = [
             as_tensor(x).cpu().clone(memory_format=torch.contiguous_format) for x in arrays
         ]
-        name = getattr(getattr(function, "func", function), "__qualname__", "a function")
+        name = name_of(function)
         try:
             recording = record(function, arguments)
-            if not self._strict and _threads_win(recording.tape):
-                self.reason = f"PyTorch's threads are faster for the large products of {name}"
+            if _HAS_MATRIX_UNITS and not self._strict and _is_mostly_large_products(recording.tape):
+                self.reason = f"PyTorch is faster here for the large products of {name}"
                 self._fell_back = True
                 return None
-            program = Program(recording, _kernels())
+            program = Program(recording, _kernels(), kernel_threads())
             check(program, function, recording)
         except CaptureError as error:
             cause = f"{name} {error}"
@@ -79,18 +85,14 @@ def _kernels() -> Library:
 def _load_once() -> Library | Exception:
     try:
         return load_library()
-    except (
-        Exception
-    ) as error:  # Numba and LLVM fail in many ways, and training can do without them.
+    except Exception as error:  # Numba and LLVM fail in many ways, and training can do without.
         return error
 
 
-def _threads_win(tape: Tape) -> bool:
-    """Kernels use one thread, so PyTorch with several is faster where products are all the work."""
+def _is_mostly_large_products(tape: Tape) -> bool:
     products = (each for each in tape.instructions if each.kernel == "multiply")
     work = sum(each.out.size * each.inputs[1].shape[1] for each in products)
-    threaded = work / (_THREAD_EFFICIENCY * torch.get_num_threads())
-    return threaded + _DISPATCH_COST * len(tape.instructions) < work
+    return work > _LARGE_PRODUCTS * len(tape.instructions)
 
 
 class _Route:
@@ -121,7 +123,7 @@ class NativeStep:
         return NativeStep, (self._function, self._backend)
 
     def __call__(self, *arrays: Any) -> Any:
-        key = tuple([(array.shape, array.dtype) for array in arrays])
+        key = tuple(map(_form_of, arrays))
         route = self._routes.get(key)
         if route is None or route.program.is_stale():
             route = self._add_route(key, arrays)
@@ -132,16 +134,15 @@ class NativeStep:
         return route.outputs if program.names is None else route.outputs.copy()
 
     def scan(self, *stacked: Any) -> Any:
-        key = ("scan", *[(stack.shape, stack.dtype) for stack in stacked])
+        key = ("scan", *map(_form_of, stacked))
         route = self._routes.get(key)
         if route is None or route.program.is_stale():
             scan_length(stacked)
             route = self._add_route(key, [stack[0] for stack in stacked])
             if route is None:
                 return self._eager.scan(*stacked)
-        return route.packed(
-            route.program.scan(_as_numpy(stacked) if route.takes_tensors else stacked)
-        )
+        arrays = _as_numpy(stacked) if route.takes_tensors else stacked
+        return route.packed(route.program.scan(arrays))
 
     def _add_route(self, key: tuple[Any, ...], arrays: Sequence[Array]) -> _Route | None:
         """Captures the function, unless a program has met these arguments as other kinds."""

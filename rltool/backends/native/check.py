@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 
 from rltool.backends.base import Function, values_of
+from rltool.backends.capturing import CaptureError, Watcher
 from rltool.backends.native.program import Program
-from rltool.backends.native.recorder import Recording, Watcher
-from rltool.backends.native.tape import CaptureError
+from rltool.backends.native.recorder import Recording
 
 Results = list[np.ndarray]
 
@@ -37,10 +37,11 @@ _ROUNDING = {
 def check(program: Program, function: Function, recording: Recording) -> None:
     """Raises CaptureError if they differ. The state is left as it was."""
     snapshot = recording.snapshot
+    live, saved = ([each.numpy() for each in part] for part in (snapshot.live, snapshot.saved))
 
     def results_of(call: Callable[[], Results]) -> Results:
         try:
-            return [array.copy() for array in (*call(), *snapshot.live)]
+            return [array.copy() for array in (*call(), *live)]
         finally:
             snapshot.restore()
 
@@ -56,7 +57,7 @@ def check(program: Program, function: Function, recording: Recording) -> None:
     actual, expected = results_of(run_natively), results_of(run_eagerly)
     if [x.shape for x in actual] != [x.shape for x in expected]:
         raise CaptureError("returns other shapes when it is called again")
-    before = [*map(np.zeros_like, program.outputs), *snapshot.saved]
+    before = [*map(np.zeros_like, program.outputs), *saved]
     change, value = _distances(expected, before), _distances(expected, map(np.zeros_like, before))
     allowed = _CHANGE_TOLERANCE * _finite(change) + _VALUE_TOLERANCE * _finite(value)
     errors = _distances(actual, expected)

@@ -6,33 +6,45 @@ from itertools import product
 import numpy as np
 
 from rltool.backends.native.library import Library
+from rltool.backends.native.machine import CACHE_LINE
 from rltool.backends.native.passes import last_uses
+from rltool.backends.native.splitting import pieces_of
 from rltool.backends.native.tape import PRODUCTS, REDUCTIONS, Instruction
 from rltool.backends.native.views import ITEM_BYTES, Buffer
 
-_CACHE_LINE = 64
 
-
-def encode(instructions: list[Instruction], library: Library) -> tuple[np.ndarray, np.ndarray]:
+def encode(
+    instructions: list[Instruction], library: Library, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The table of instructions, and the memory of their temporaries."""
     places, size = _place_temporaries(instructions)
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = memory.ctypes.data + -memory.ctypes.data % _CACHE_LINE
-    words: list[int] = []
-    for instruction in instructions:
-        kernel, numbers = library.address(_symbol(instruction)), instruction.numbers
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    start = memory.ctypes.data + -memory.ctypes.data % CACHE_LINE
+
+    def row_of(instruction: Instruction, index: tuple[int, ...]) -> list[int]:
+        """For one matrix of the stack."""
         operands = [instruction.out, *instruction.inputs]
         if instruction.is_elementwise and instruction.kernel not in ("copy", "locate"):
             operands += operands[-1:] * (4 - len(operands))
+        row = [library.address(_symbol(instruction)), 0]
+        for view in operands:
+            buffer, item = view.buffer, ITEM_BYTES[view.buffer.kind]
+            base = start + places[buffer] if buffer.address is None else buffer.address
+            offset = view.offset + sum(map(int.__mul__, index, view.strides))
+            row += base + offset * item, *view.shape[-2:]
+            row += view.strides[-2] * item, view.strides[-1] * item
+        row += instruction.numbers
+        row[1] = len(row)
+        return row
+
+    words: list[int] = []
+    for instruction in instructions:
+        pieces = pieces_of(instruction, threads)
         for index in product(*map(range, instruction.out.shape[:-2])):
-            words += kernel, 2 + 5 * len(operands) + len(numbers)
-            for view in operands:
-                buffer, item = view.buffer, ITEM_BYTES[view.buffer.kind]
-                base = start + places[buffer] if buffer.address is None else buffer.address
-                offset = view.offset + sum(map(int.__mul__, index, view.strides))
-                words += base + offset * item, *view.shape[-2:]
-                words += view.strides[-2] * item, view.strides[-1] * item
-            words += numbers
+            rows = [word for piece in pieces for word in row_of(piece, index)]
+            if len(pieces) > 1:
+                words += library.address("share"), 4 + len(rows), library.seats.address, len(pieces)
+            words += rows
     return np.array([*words, 0], np.int64), memory
 
 
@@ -70,7 +82,7 @@ def _place_temporaries(instructions: list[Instruction]) -> tuple[dict[Buffer, in
 
 
 def _bytes(buffer: Buffer) -> int:
-    return -(-buffer.size * ITEM_BYTES[buffer.kind] // _CACHE_LINE) * _CACHE_LINE
+    return -(-buffer.size * ITEM_BYTES[buffer.kind] // CACHE_LINE) * CACHE_LINE
 
 
 def _can_replace(instruction: Instruction, new: Buffer, old: Buffer) -> bool:

@@ -12,14 +12,15 @@ from rltool.backends.native.views import Buffer, merged_axes
 _ANY_STRIDES = {"copy", *INDEXED, *REDUCTIONS}
 
 
-def fit(tape: Tape, instructions: list[Instruction]) -> list[Instruction]:
+def fit(tape: Tape, instructions: list[Instruction], threads: int) -> list[Instruction]:
     """The same work, with every operand a matrix or a stack of matrices."""
     tape.instructions = []
     weights = _SharedWeights(instructions)
     for instruction in instructions:
         if instruction.kernel == "multiply":
             bias, a, b = instruction.inputs
-            _fit_product(instruction.out, bias, a, weights.prepared(a, b), instruction.numbers)
+            b = weights.prepared(a, b)
+            _fit_product(instruction.out, bias, a, b, instruction.numbers, threads)
         elif instruction.kernel in _ANY_STRIDES or instruction.inputs[0].buffer.kind == "int":
             tape.instructions.append(instruction)
         else:
@@ -104,7 +105,9 @@ class _SharedWeights:
         self._copies.pop(changed, None)
 
 
-def _fit_product(out: Value, bias: Value, a: Value, b: Value, numbers: tuple[int, ...]) -> None:
+def _fit_product(
+    out: Value, bias: Value, a: Value, b: Value, numbers: tuple[int, ...], threads: int
+) -> None:
     """Takes the cheapest of three forms, by a count of cycles that depends on shapes alone."""
     transposed = out.t(), bias.t(), b.t(), a.t()
     tiles, tiles_transposed = _cost_of_tiles(out, bias, a, b), _cost_of_tiles(*transposed)
@@ -118,7 +121,7 @@ def _fit_product(out: Value, bias: Value, a: Value, b: Value, numbers: tuple[int
     if tiles_transposed < tiles:
         out, bias, a, b = transposed
     target = _with_rows(out) if _has_rows(out) else out.tape.temporary(out.shape, out.dtype)
-    workspace = out.tape.temporary((1, WORKSPACE_FLOATS), torch.float32)
+    workspace = out.tape.temporary((threads, WORKSPACE_FLOATS), torch.float32)
     out.tape.emit("multiply_tiles", target, _with_rows(bias), a, b, workspace, numbers=numbers)
     if not _has_rows(out):
         out.fill_from(target)

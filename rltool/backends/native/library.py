@@ -11,7 +11,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from rltool.backends.native import machine
+from rltool.backends.native import machine, seats
 
 SYMBOL_PREFIX = "rltool_"
 DIGEST_BYTES = 32
@@ -25,7 +25,13 @@ class Library:
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
         self._addresses: dict[str, int] = {}
-        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(self.address("run"))
+        kernel = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+        self.run, self._serve = kernel(self.address("run")), kernel(self.address("serve"))
+        # Through a method, so that the code lives as long as a helper runs it.
+        self.seats = seats.Seats(self._help)
+
+    def _help(self, seat: int) -> None:
+        self._serve(seat)
 
     def address(self, kernel: str) -> int:
         """Where a kernel's code is."""
@@ -63,7 +69,8 @@ def cache_folder() -> Path:
 
 def cache_key() -> str:
     """A digest of all that decides the machine code, so that no other CPU is ever given it."""
-    sources = [Path(machine.__file__), *sorted(Path(__file__).with_name("kernels").glob("*.py"))]
+    kernels = sorted(Path(__file__).with_name("kernels").glob("*.py"))
+    sources = [Path(machine.__file__), Path(seats.__file__), *kernels]
     tools = version("numba"), version("llvmlite"), sys.implementation.cache_tag
     digest = hashlib.sha256(repr((tools, machine.TRIPLE, machine.CPU, machine.FEATURES)).encode())
     for source in sources:

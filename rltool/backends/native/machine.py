@@ -22,6 +22,7 @@ FEATURES = os.environ.get("NUMBA_CPU_FEATURES", "" if CPU == "generic" else _hos
 
 _ENABLED = FEATURES.split(",")
 LANES = 16 if "+avx512f" in _ENABLED else 8 if "+avx" in _ENABLED else 4
+CACHE_LINE = 64
 
 # A matrix product keeps a tile of its result in registers, of which these CPUs have 32 or 16.
 TILE_ROWS = 6

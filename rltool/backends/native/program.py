@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
+from rltool.backends.capturing import Addresses
 from rltool.backends.native.encoding import encode
 from rltool.backends.native.fitting import fit
 from rltool.backends.native.library import Library
 from rltool.backends.native.passes import shorten
 from rltool.backends.native.recorder import Recording
+from rltool.backends.native.seats import CAN_SHARE, MOST_THREADS
+from rltool.backends.native.splitting import threads_for
 
 _BAD_INDEX = "An index is out of range in a compiled function."
 
@@ -19,15 +21,19 @@ _BAD_INDEX = "An index is out of range in a compiled function."
 class Program:
     """Each run leaves its results in `outputs`."""
 
-    def __init__(self, recording: Recording, library: Library) -> None:
+    def __init__(self, recording: Recording, library: Library, threads: int) -> None:
         tape = recording.tape
         self.names = recording.names
         self._arguments = [tensor.numpy() for tensor in recording.arguments]
         self.outputs = [tensor.numpy() for tensor in recording.outputs]
-        self.instructions = fit(tape, shorten(tape.instructions))
-        self._table, self._memory = encode(self.instructions, library)
-        self._pinned, self._state = tape.pinned, recording.state
-        self._addresses = list(map(Tensor.data_ptr, self._state))
+        instructions = shorten(tape.instructions)
+        self.threads = threads_for(instructions, min(threads, MOST_THREADS) if CAN_SHARE else 1)
+        library.seats.fill(self.threads - 1)
+        self.instructions = fit(tape, instructions, self.threads)
+        self._table, self._memory = encode(self.instructions, library, self.threads)
+        read = {view.buffer.address for each in self.instructions for view in each.inputs}
+        self._read_arguments = [x for x in enumerate(self._arguments) if x[1].ctypes.data in read]
+        self._pinned, self.is_stale = tape.pinned, Addresses(recording.state).have_moved
         self._execute = library.run
 
         # The words of a job are described beside the kernel `run`.
@@ -38,12 +44,8 @@ class Program:
         sizes = [word for array in ends for word in (array.ctypes.data, array.nbytes, 0)]
         self._many = _words([table, 0, len(self._arguments), len(self.outputs), *sizes])
 
-    def is_stale(self) -> bool:
-        """Whether some state has moved since, as `share_memory_` and setting `.data` move it."""
-        return list(map(Tensor.data_ptr, self._state)) != self._addresses
-
     def run_on(self, arrays: Sequence[np.ndarray]) -> None:
-        for position, argument in enumerate(self._arguments):
+        for position, argument in self._read_arguments:
             argument[...] = arrays[position]
         if self._execute(self._once_address):
             raise IndexError(_BAD_INDEX)
@@ -53,7 +55,7 @@ class Program:
         length = len(stacked[0])
         if length == 1:  # Copying is quicker than finding addresses.
             self.run_on(stacked)
-            return [stack.copy() for stack in self._stacks_of_one]
+            return list(map(np.ndarray.copy, self._stacks_of_one))
         stacked = [np.ascontiguousarray(stack) for stack in stacked]
         results = [np.empty((length, *output.shape), output.dtype) for output in self.outputs]
         self._many[1] = length

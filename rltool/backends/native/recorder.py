@@ -7,16 +7,20 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from rltool.backends.base import Function, names_of, values_of
+from rltool.backends.capturing import (
+    CHANGES_ARGUMENT,
+    READS_BACK,
+    CaptureError,
+    ReadBackGuard,
+    Snapshot,
+    Watcher,
+)
 from rltool.backends.native.operations import LOWERINGS
-from rltool.backends.native.state import Snapshot
-from rltool.backends.native.tape import CaptureError, Tape, Value, check_dtype, view_of
+from rltool.backends.native.tape import Tape, Value, check_dtype, view_of
 from rltool.backends.native.views import Buffer
 
-_READS_BACK = "reads a tensor's value back into Python"
 # Operations whose results depend on no tensor's values, and those that leave theirs undefined.
 _FACTORIES = {
     *("zeros", "ones", "full", "zeros_like", "ones_like", "full_like", "scalar_tensor"),
@@ -46,7 +50,7 @@ def record(function: Function, arguments: Sequence[Tensor]) -> Recording:
     """Calls the function, and puts back the state that it changed."""
     recorder = _Recorder(arguments)
     try:
-        with _ReadBackGuard(), recorder:
+        with ReadBackGuard(), recorder:
             returned = function(*(argument.detach() for argument in arguments))
     finally:
         recorder.snapshot.restore()
@@ -57,25 +61,6 @@ def record(function: Function, arguments: Sequence[Tensor]) -> Recording:
         recorder.tape.pin(outputs[-1]).assign(value)
     names = names_of(returned)
     return Recording(recorder.tape, arguments, outputs, names, recorder.state, recorder.snapshot)
-
-
-class Watcher(TorchDispatchMode):
-    """Sees ATen's operations, those of backward passes included."""
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Or else torch imports Dynamo, which takes over a second.
-
-
-class _ReadBackGuard(TorchFunctionMode):
-    """Catches the ways of reading values that are no ATen operation."""
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if function in (Tensor.tolist, Tensor.numpy, Tensor.__array__):
-            raise CaptureError(_READS_BACK)
-        return function(*args, **(kwargs or {}))
 
 
 class _Recorder(Watcher):
@@ -122,7 +107,7 @@ class _Recorder(Watcher):
             self.value_of(args[0])
             return operation(*args, **kwargs)
         if name in ("_local_scalar_dense", "equal", "is_nonzero"):
-            raise CaptureError(_READS_BACK)
+            raise CaptureError(READS_BACK)
         raise CaptureError(f"uses {operation}, which has no native kernel")
 
     def _create(self, tensor: Tensor, uninitialized: bool) -> Tensor:
@@ -176,7 +161,7 @@ class _Recorder(Watcher):
 
     def _prepare_to_write(self, tensor: Tensor, buffer: Buffer) -> None:
         if buffer in self._arguments:
-            raise CaptureError("changes one of its arguments in place")
+            raise CaptureError(CHANGES_ARGUMENT)
         if not buffer.is_temporary and not buffer.overwritten:
             self.snapshot.keep(tensor)
             buffer.overwritten = True

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rltool.backends.capturing import CaptureError
 from rltool.backends.native.views import Buffer, Shape, View, contiguous_strides
 
 STORED_AS = {torch.float32: "float", torch.int64: "int", torch.bool: "byte", torch.uint8: "byte"}
@@ -20,10 +21,6 @@ REDUCTIONS = {"sum", "max", "argmax"}
 PRODUCTS = {"multiply", "multiply_tiles", "multiply_dots"}
 # These reach beyond their views, by offsets that they read.
 INDEXED = {"gather", "scatter"}
-
-
-class CaptureError(Exception):
-    """Why a function cannot run natively, as a clause that follows the function's name."""
 
 
 class Instruction(NamedTuple):

@@ -49,7 +49,7 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
             report.findings += findings_of(play)
             replay = max(1, min(_LONGEST_REPLAY, play.steps // 4))
             report.findings += _unrepeatable(play, replay)
-            if isinstance(env, SerialEnvs):
+            if isinstance(env, SerialEnvs) and settings.vectorization != "async":
                 report.findings += raw_findings(env, seed)
             report.why_no_exact_resume = _why_no_exact_resume(env, settings, seed, replay)
             report.play = play

@@ -57,6 +57,7 @@ env:
   wrapper: auto
   num_envs: 2
   vectorization: auto
+  processes: null
   kwargs: {}
   wrappers: []
   max_episode_steps: null
@@ -80,4 +81,4 @@ trainer:
   eval_max_episode_steps: 20
   eval_video: false
   headless: true
-# signed: {"working_directory": ".", "signature": "aaf7c9ab6b45bede7dadcad7f6c8caa0d9b8e8102ed51e6c1c6932b414494cf2"}
+# signed: {"working_directory": ".", "signature": "3e5b34dbda33fb2db6797c61c79f7713129029690616532b503131ae05baffd4"}

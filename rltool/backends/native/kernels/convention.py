@@ -45,6 +45,11 @@ class Matrix(NamedTuple):
 
 
 @inline
+def word_at(address: int, index: int) -> int:
+    return read_int(address + index * WORD_BYTES)
+
+
+@inline
 def operand(instruction: int, position: int) -> Matrix:
     start = instruction + (HEADER_WORDS + OPERAND_WORDS * position) * WORD_BYTES
     return Matrix(
@@ -59,7 +64,7 @@ def operand(instruction: int, position: int) -> Matrix:
 @inline
 def number(instruction: int, operands: int, position: int) -> int:
     """One of the numbers that follow that many operands."""
-    return read_int(instruction + (HEADER_WORDS + OPERAND_WORDS * operands + position) * WORD_BYTES)
+    return word_at(instruction, HEADER_WORDS + OPERAND_WORDS * operands + position)
 
 
 @inline

@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from rltool.backends.native.kernels.convention import DONE, WORD_BYTES, inline, kernel
+from rltool.backends.native.kernels.convention import DONE, WORD_BYTES, inline, kernel, word_at
 from rltool.backends.native.kernels.simd import I8, I32, I64, call, primitive, read_int, word
 from rltool.backends.native.machine import IS_ARM, IS_X86
 
@@ -37,7 +37,7 @@ def _set_float_mode(builder: ir.IRBuilder, mode: Any) -> None:
 
 
 @primitive(word, word)
-def _execute(builder: ir.IRBuilder, instruction: Any) -> Any:
+def execute(builder: ir.IRBuilder, instruction: Any) -> Any:
     """Call the kernel whose address is the instruction's first word."""
     pointer_type = ir.FunctionType(I64, [I64]).as_pointer()
     function = builder.inttoptr(read_int.emit(builder, instruction), pointer_type)
@@ -51,8 +51,11 @@ def _copy_bytes(builder: ir.IRBuilder, target: Any, source: Any, count: Any) -> 
 
 
 @inline
-def _word(address: int, index: int) -> int:
-    return read_int(address + index * WORD_BYTES)
+def flush_denormals() -> int:
+    """In this thread. Returns the mode that it had."""
+    mode = _get_float_mode()
+    _set_float_mode(mode | FLUSH_DENORMALS)
+    return mode
 
 
 @kernel
@@ -62,22 +65,21 @@ def run(job: int) -> int:
     The three are the address of the program's buffer, its size in bytes, and the address of the
     stack of arrays from which each repeat takes its input, or to which it gives its output.
     """
-    table, repeats, inputs, outputs = _word(job, 0), _word(job, 1), _word(job, 2), _word(job, 3)
-    mode = _get_float_mode()
-    _set_float_mode(mode | FLUSH_DENORMALS)
-    status = DONE
+    table, repeats = word_at(job, 0), word_at(job, 1)
+    inputs, outputs = word_at(job, 2), word_at(job, 3)
+    mode, status = flush_denormals(), DONE
     for repeat in range(repeats):
         for k in range(4, 4 + 3 * inputs, 3):
-            size = _word(job, k + 1)
-            _copy_bytes(_word(job, k), _word(job, k + 2) + repeat * size, size)
+            size = word_at(job, k + 1)
+            _copy_bytes(word_at(job, k), word_at(job, k + 2) + repeat * size, size)
         instruction = table
-        while status == DONE and _word(instruction, 0):
-            status = _execute(instruction)
-            instruction += _word(instruction, 1) * WORD_BYTES
+        while status == DONE and word_at(instruction, 0):
+            status = execute(instruction)
+            instruction += word_at(instruction, 1) * WORD_BYTES
         if status != DONE:
             break
         for k in range(4 + 3 * inputs, 4 + 3 * (inputs + outputs), 3):
-            size = _word(job, k + 1)
-            _copy_bytes(_word(job, k + 2) + repeat * size, _word(job, k), size)
+            size = word_at(job, k + 1)
+            _copy_bytes(word_at(job, k + 2) + repeat * size, word_at(job, k), size)
     _set_float_mode(mode)
     return status

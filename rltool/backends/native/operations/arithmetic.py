@@ -7,8 +7,9 @@ from functools import partial
 
 import torch
 
+from rltool.backends.capturing import CaptureError
 from rltool.backends.native.operations.registry import LOWERINGS, lowers
-from rltool.backends.native.tape import CaptureError, Operand, Value, apply
+from rltool.backends.native.tape import Operand, Value, apply
 
 sqrt, exp, expm1, log, log1p, erf, tanh, sigmoid, maximum, minimum = (
     LOWERINGS.setdefault(kernel, partial(apply, kernel))

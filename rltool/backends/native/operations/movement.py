@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from rltool.backends.capturing import CaptureError
 from rltool.backends.native.operations.arithmetic import scaled, where
 from rltool.backends.native.operations.registry import LOWERINGS, lowers
-from rltool.backends.native.tape import CaptureError, Operand, Value, broadcast_shape
+from rltool.backends.native.tape import Operand, Value, broadcast_shape
 from rltool.backends.native.views import ITEM_BYTES, Shape
 
 # The recorder converts each result to the dtype and layout that torch gave it.

@@ -2,10 +2,11 @@
 
 import torch
 
+from rltool.backends.capturing import CaptureError
 from rltool.backends.native.operations.arithmetic import scaled
 from rltool.backends.native.operations.reductions import sum_
 from rltool.backends.native.operations.registry import LOWERINGS, lowers
-from rltool.backends.native.tape import CaptureError, Value
+from rltool.backends.native.tape import Value
 
 
 def _multiply(a: Value, b: Value, bias: Value | None = None) -> Value:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import torch
 
+from rltool.backends.capturing import CaptureError
 from rltool.backends.native.machine import LANES
 from rltool.backends.native.operations.arithmetic import exp, log, maximum, minimum, sqrt, where
 from rltool.backends.native.operations.registry import lowers
-from rltool.backends.native.tape import CaptureError, Value
+from rltool.backends.native.tape import Value
 from rltool.backends.native.views import merged_axes
 
 Dims = Sequence[int] | int | None

@@ -1,0 +1,62 @@
+"""How a process and its workers hand over a step in microseconds: shared arrays, and a bell."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+_ALIGNMENT = 128
+
+
+class SharedArrays:
+    """Goes to a worker as it starts, and there gives views of the same memory."""
+
+    def __init__(self, context: Any, formats: Sequence[tuple[tuple[int, ...], DTypeLike]]) -> None:
+        self._places, size = [], 0
+        for shape, dtype in formats:
+            self._places.append((shape, dtype, size))
+            size += math.ceil(math.prod(shape) * np.dtype(dtype).itemsize / _ALIGNMENT) * _ALIGNMENT
+        self._memory = context.RawArray("b", size)
+
+    def arrays(self) -> list[np.ndarray]:
+        return [np.ndarray(shape, dtype, self._memory, at) for shape, dtype, at in self._places]
+
+
+class Bell:
+    """A semaphore, which also orders the writes to shared memory on any CPU.
+
+    Waking a process takes longer than a step of a quick env, so one that `spins` first watches
+    the bell for a moment. It does so less and less while that fails, as on a busy machine.
+    """
+
+    _WATCH_S = 0.0005
+    _MOST_SKIPPED = 255
+    _BETWEEN_CHECKS_S = 0.2
+
+    def __init__(self, context: Any, spins: bool) -> None:
+        self._semaphore, self._spins = context.Semaphore(0), spins
+        self._to_skip = self._penalty = 0
+
+    def ring(self) -> None:
+        self._semaphore.release()
+
+    def wait(self, may_ring: Callable[[], bool]) -> bool:
+        """Whether it rang before `may_ring` turned false."""
+        acquire = self._semaphore.acquire
+        if self._to_skip:
+            self._to_skip -= 1
+        elif self._spins:
+            deadline = time.perf_counter() + self._WATCH_S
+            while time.perf_counter() < deadline:
+                if acquire(False):
+                    self._penalty = 0
+                    return True
+            self._to_skip = self._penalty
+            self._penalty = min(2 * self._penalty + 1, self._MOST_SKIPPED)
+        while not acquire(True, self._BETWEEN_CHECKS_S):
+            if not may_ring():
+                return bool(acquire(False))
+        return True
