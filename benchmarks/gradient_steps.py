@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import gymnasium
@@ -10,9 +9,11 @@ import torch
 
 from results import Row
 from rltool import agents
+from rltool.backends.threads import using_kernel_threads
+from rltool.cli.process import tune_process
 from rltool.envs import wrap_env
+from rltool.policy.placement import is_large
 from rltool.rollouts import collect_rollouts
-from rltool.trainers import train
 
 _WARM_UP = 256
 _FEWEST_TURNS = 2
@@ -22,19 +23,17 @@ _PRODUCTS_IN_A_BURST = 2**25
 
 
 def compare_backends(agent: str, env: str, sizes: list[list[int]], seconds: float) -> list[Row]:
-    cores, rows = torch.get_num_threads(), []
-    for width, batch_size in sizes:
-        torch.set_num_threads(cores)
-        rows.append(_compare(getattr(agents, agent.upper()), env, width, batch_size, seconds))
-    return rows
+    tune_process()
+    algorithm, cores = getattr(agents, agent.upper()), torch.get_num_threads()
+    return [_compare(algorithm, env, *size, seconds, cores) for size in sizes]
 
 
-def _compare(algorithm: Any, env: str, width: int, batch_size: int, seconds: float) -> Row:
+def _compare(
+    algorithm: Any, env: str, width: int, batch_size: int, seconds: float, cores: int
+) -> Row:
     burst = max(1, min(_LONGEST_BURST, _PRODUCTS_IN_A_BURST // (width**2 * batch_size)))
     settings = {"batch_size": batch_size, "learning_starts": _WARM_UP}
     shared = {"model": {"hidden": [width, width]}, "device": "cpu", "seed": 0}
-    threads = _usual_threads(algorithm, env, settings, shared)
-    torch.set_num_threads(threads)
 
     turns, picked = {}, {}
     for backend in ("auto", "eager"):
@@ -43,26 +42,20 @@ def _compare(algorithm: Any, env: str, width: int, batch_size: int, seconds: flo
         agent = algorithm(
             *spaces, backend=backend, updates_per_timestep=burst, **settings, **shared
         )
-        turns[backend], picked[backend] = _timed_turn(agent, game), agent.backend
+        with using_kernel_threads(cores):
+            turns[backend], picked[backend] = _timed_turn(agent, game), agent.backend
 
+    # Eager has the better of one thread and all; auto has what `rltool train` gives it.
+    usual = cores if is_large(agent.policy) else 1
+    lineup = [("auto", usual), *(("eager", threads) for threads in {1, cores})]
     times: dict[str, list[float]] = {backend: [] for backend in turns}
     ends_at = time.perf_counter() + seconds
     while len(times["auto"]) < _FEWEST_TURNS or time.perf_counter() < ends_at:
-        for backend, turn in turns.items():
-            times[backend].append(turn())
-    facts = {"width": width, "batch_size": batch_size, "threads": threads}
+        for backend, threads in lineup:
+            torch.set_num_threads(threads)
+            times[backend].append(turns[backend]())
+    facts = {"width": width, "batch_size": batch_size, "threads": cores}
     return facts | {"backend": picked["auto"].name} | {k: min(v) for k, v in times.items()}
-
-
-def _usual_threads(algorithm: Any, env: str, settings: Row, shared: Row) -> int:
-    """From a run of one step, so that the rule is not written down twice."""
-    config = shared | {
-        "agent": {"_target_": f"rltool.agents.{algorithm.__name__}", **settings},
-        "env": {"id": env},
-        "trainer": {"timesteps": 1, "eval_episodes": 1, "eval_max_episode_steps": 1},
-    }
-    with TemporaryDirectory() as folder:
-        return train(config | {"run_dir": folder})["threads"]
 
 
 def _timed_turn(agent: Any, env: Any) -> Callable[[], float]:

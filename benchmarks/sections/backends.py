@@ -45,7 +45,7 @@ def report(rows: list[Row]) -> str:
     figures = ["Width", "Batch", "Threads", "auto (ms)", "eager (ms)", "auto's lead"]
     legend = (
         "One gradient step of networks with two hidden layers, sampling included. The backends "
-        "take turns in one process, with the threads that `rltool train` would use, and each "
-        "keeps its best turn."
+        "take turns in one process, and each keeps its best turn. auto has the threads that "
+        "`rltool train` would use, and eager the better of one thread and all."
     )
     return table(["Agent", "auto picks"], figures, lines, legend)
