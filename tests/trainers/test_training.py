@@ -191,7 +191,7 @@ def test_only_a_network_with_many_weights_gets_torchs_threads(hidden, threads, t
         def started(self, *_):
             self.threads = torch.get_num_threads()
 
-    config = {"model": {"hidden": hidden}, "env": {"id": "tests.agents.probes:Spot"}}
+    config = {"model": {"hidden": hidden}, "env": {"id": "CartPole-v1"}}
     config |= {"threads": 2, "trainer": {"timesteps": 2}, "run_dir": str(tmp_path)}
     assert train(config, watcher := Noting())["threads"] == 2
     assert (watcher.threads, torch.get_num_threads()) == (threads, 1)
