@@ -24,26 +24,20 @@ class AWR(OnPolicyAgent):
         self.optimizer = self.build_optimizer(self.parameters())
         self.compiled_step = self.backend.compile(self.gradient_step)
 
-    def learn(self):
+    def improve(self, samples):
         """Python: what happens when."""
-        if self.drop_idle_rollout():
-            return {}
-        samples, fit = self.take_rollout()
         minibatches = self.minibatches(batch_size=128)
-        self.advance_schedule()
         for _ in range(self.settings.epochs):
             metrics = self.finish_epoch(self.compiled_step.scan(*self.deal(samples, minibatches)))
-        self.finish_rollout()
-        return metrics | fit
+        return metrics
 
     def gradient_step(self, mask, *tensors):
         """Tensors only, so that a backend can capture it. `mask` is 0 on padding."""
         batch = self.batch_of(tensors)
         output, value = self.forward(batch)
         log_prob, _ = self.assess(output, batch)
-        weight = (
-            (standardize(batch.advantage, mask) / self.settings.temperature).exp().clamp(max=20)
-        )
+        advantage = standardize(batch.advantage, mask)
+        weight = (advantage / self.settings.temperature).exp().clamp(max=20)
         loss = masked_mean(squared_error(value, batch.value_target) - weight * log_prob, mask)
         self.optimizer.minimize(loss)
         return {"loss/total": loss}

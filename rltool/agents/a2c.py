@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from rltool.agents.on_policy import OnPolicyAgent, OnPolicySettings
+from rltool.agents.rollout import Samples
 from rltool.functional import masked_mean, squared_error, standardize
 from rltool.settings import Fraction, NonNegative, Positive
 
@@ -45,14 +46,8 @@ class A2C(OnPolicyAgent):
         )
         self._compiled_step = self.backend.compile(self._gradient_step)
 
-    def learn(self) -> dict[str, float]:
-        if self.drop_idle_rollout():
-            return {}
-        samples, fit = self.take_rollout()
-        self.advance_schedule()
-        results = self._compiled_step.scan(*self.deal(samples, self.minibatches()))
-        self.finish_rollout()
-        return self.finish_epoch(results) | fit
+    def improve(self, samples: Samples) -> dict[str, float]:
+        return self.finish_epoch(self._compiled_step.scan(*self.deal(samples, self.minibatches())))
 
     def _gradient_step(self, mask: Tensor, *tensors: Tensor) -> dict[str, Tensor]:
         settings, batch = self.settings, self.batch_of(tensors)

@@ -7,7 +7,7 @@ not least squares, and the style reward is `-log(1 - D)`.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -122,9 +122,7 @@ class AMP(Agent):
         self._compiled_step = self.backend.compile(self._gradient_step)
 
     def _options_for_ppo(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        own = {each.name for each in fields(AMPSettings)} - {
-            each.name for each in fields(PPOSettings)
-        }
+        own = AMPSettings.__annotations__.keys()
         models = {role: self.own_models[role] for role in PPO.roles} if self.own_models else None
         shared = {name: value for name, value in options.items() if name not in own}
         return shared | {"models": models, "seed": self.seed}

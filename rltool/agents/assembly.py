@@ -95,7 +95,7 @@ class Assembly:
             noise.start(self.num_envs, head.noise_size, generator)
         elif isinstance(head, StochasticHead):
             noise = sampling_noise(self.policy, self.num_envs, generator)
-        self._extras = [*extras, *["first"] * (self.history_len > 1)]
+        self._extras = [*extras, "first"] if self.history_len > 1 else list(extras)
         self.actor = Actor(self.policy, self.backend, self.num_envs, noise, self._extras)
 
     def set_memory(self, default_steps: int) -> None:

@@ -120,7 +120,8 @@ def shipped(base: Any = Learner) -> Iterator[Any]:
     """rltool's own algorithms."""
     for each in base.__subclasses__():
         if each.__module__.startswith("rltool."):
-            yield from [each] * (not each.__abstractmethods__)
+            if not each.__abstractmethods__:
+                yield each
             yield from shipped(each)
 
 

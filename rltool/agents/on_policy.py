@@ -1,6 +1,7 @@
 """What on-policy actor-critics share: their networks, one rollout at a time, and its advantages."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -101,7 +102,9 @@ class OnPolicyAgent(Agent):
             )
         states = None if settings.asymmetric_critic is False else self.critic_states
         shared = self._shares_network(states is not None)
-        extras = ["log_prob", *(["first", "carry"] if self.recurrent else ["value"] * shared)]
+        extras = ["log_prob", "value"] if shared else ["log_prob"]
+        if self.recurrent:
+            extras = ["log_prob", "first", "carry"]
         self.set_policy(self._choose_head(), extras, extra_outputs=int(shared))
         self.state_encoder: Encoder | None = None
         if states is not None:
@@ -176,6 +179,19 @@ class OnPolicyAgent(Agent):
     def prepare(self, n_steps: int) -> None:
         make_room(self.memory, n_steps)
 
+    def learn(self) -> dict[str, float]:
+        if self.drop_idle_rollout():
+            return {}
+        samples, fit = self.take_rollout()
+        self.advance_schedule()
+        metrics = self.improve(samples)
+        self._finish_rollout()
+        return metrics | fit
+
+    @abstractmethod
+    def improve(self, samples: Samples) -> dict[str, float]:
+        """The algorithm: it learns from one rollout, and returns its metrics."""
+
     def estimate_values(self, observations: Any) -> np.ndarray:
         """The expected discounted return of raw observations, in the env's own reward."""
         tensors = self.as_tensors(observations, for_critic=bool(self.state_names))
@@ -223,7 +239,7 @@ class OnPolicyAgent(Agent):
         samples = Samples(*columns, *seen, flat(recurrence))  # type: ignore[call-arg, arg-type]
         return samples, {"value/explained_variance": fit}
 
-    def finish_rollout(self) -> None:
+    def _finish_rollout(self) -> None:
         """Only now may the observation scaler move: learning had to see what acting saw."""
         memory, encoders = self.memory, (self.policy.encoder, self.state_encoder)
         for encoder, names in zip(encoders, self._seen_names, strict=True):

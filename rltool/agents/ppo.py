@@ -15,6 +15,7 @@ from torch import Tensor
 from rltool.agents.components import Components
 from rltool.agents.on_policy import OnPolicyAgent, OnPolicySettings
 from rltool.agents.ranks import SharedStep
+from rltool.agents.rollout import Samples
 from rltool.errors import UsageError
 from rltool.functional import (
     approximate_kl,
@@ -93,14 +94,9 @@ class PPO(OnPolicyAgent):
             self.ranks.copy_from_first(model.state_dict().values())
         self._compiled_step = SharedStep(self.ranks, self.backend, self._gradient, self.optimizer)
 
-    def learn(self) -> dict[str, float]:
+    def improve(self, samples: Samples) -> dict[str, float]:
         settings = self.settings
-        if self.drop_idle_rollout():
-            return {}
-        samples, fit = self.take_rollout()
-        minibatches = self.minibatches(settings.batch_size)
-        self.advance_schedule()
-        epochs = []
+        minibatches, epochs = self.minibatches(settings.batch_size), []
         for _ in range(settings.epochs):
             mask, *tensors = self.deal(samples, minibatches)
             if settings.mean_noise:
@@ -108,8 +104,7 @@ class PPO(OnPolicyAgent):
             epochs.append(self.finish_epoch(self._compiled_step.scan(mask, *tensors)))
             if settings.target_kl is not None and epochs[-1]["policy/kl"] > settings.target_kl:
                 break
-        self.finish_rollout()
-        return {name: sum(each[name] for each in epochs) / len(epochs) for name in epochs[0]} | fit
+        return {name: sum(each[name] for each in epochs) / len(epochs) for name in epochs[0]}
 
     def _draw_mean_noise(self, shape: tuple[int, ...]) -> np.ndarray:
         bound, means = self.settings.mean_noise, self.actions.size

@@ -59,18 +59,13 @@ class TRPO(OnPolicyAgent):
         self.optimizer = self.build_optimizer(self.critic.parameters())
         self._compiled_step = self.backend.compile(self._critic_gradient_step)
 
-    def learn(self) -> dict[str, float]:
-        if self.drop_idle_rollout():
-            return {}
-        samples, fit = self.take_rollout()
-        self.advance_schedule()
+    def improve(self, samples: Samples) -> dict[str, float]:
         self._weights.reclaim()
         policy_metrics = self._improve_policy(samples, self.memory["valid"].flatten().float())
         minibatches = self.minibatches(self.settings.batch_size)
         for _ in range(self.settings.epochs):
             metrics = self.finish_epoch(self._compiled_step.scan(*self.deal(samples, minibatches)))
-        self.finish_rollout()
-        return metrics | policy_metrics | fit
+        return metrics | policy_metrics
 
     def _improve_policy(self, samples: Samples, mask: Tensor) -> dict[str, float]:
         settings, policy = self.settings, self.policy
