@@ -119,8 +119,8 @@ def complete_arguments(
             raise UsageError(f"{prefix}{key} has no default. Set it with {prefix}{key}=...")
         elif key in given or _is_plain(value):
             # Many hints leave out that the default is None.
-            hint = None if value is None is parameter.default else hints.get(key)
-            complete[key] = convert(value, hint, prefix + key)
+            stays_none = value is None and parameter.default is None
+            complete[key] = None if stays_none else convert(value, hints.get(key), prefix + key)
     return complete | {key: value for key, value in given.items() if key not in complete}
 
 

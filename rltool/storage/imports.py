@@ -117,11 +117,13 @@ def import_file(path: Path) -> ModuleType:
 
 
 def _attribute(module: ModuleType, name: str, where: str) -> Any:
-    if not hasattr(module, name):
+    """`name` is dotted for a class inside another."""
+    try:
+        return functools.reduce(getattr, name.split("."), module)
+    except AttributeError:
         callables = [key for key, value in vars(module).items() if callable(value)]
         known = getattr(module, "__all__", [key for key in callables if not key.startswith("_")])
-        raise UsageError(f"{where} has no {name}. {suggest(name, known)}".strip())
-    return getattr(module, name)
+        raise UsageError(f"{where} has no {name}. {suggest(name, known)}".strip()) from None
 
 
 def name_of(target: Any) -> str:
@@ -133,4 +135,6 @@ def name_of(target: Any) -> str:
         file = getattr(inspect.getmodule(target), "__file__", None)
         if file:
             return f"{Path(file).absolute()}:{target.__qualname__}"
-    return f"{module}.{target.__qualname__}"
+    # After a dot, an outer class would be taken for a module.
+    separator = ":" if "." in target.__qualname__ else "."
+    return f"{module}{separator}{target.__qualname__}"

@@ -33,8 +33,10 @@ class Recipe:
         `signature` tells `complete_arguments` which arguments come later.
         """
         target, name, given = split_spec(spec, section, default)
-        if default and target is split_spec(default, section)[0]:
-            given = split_spec(default, section)[2] | given
+        if default:
+            default_target, _, inherited = split_spec(default, section)
+            if target is default_target:
+                given = inherited | given
         return cls(target, name, complete_arguments(target, given, section, **signature))
 
     def build(self, *args: Any, **kwargs: Any) -> Any:

@@ -6,6 +6,7 @@ enforced where imports happen, so no spelling of a description gets around it.
 """
 
 import errno
+import functools
 import hmac
 import json
 import logging
@@ -54,13 +55,18 @@ def sign(description: dict[str, Any]) -> str | None:
     try:
         return _signature(description, _read_key() or _create_key())
     except OSError as error:
-        logging.getLogger("rltool").warning(
-            "Cannot keep a signing key in %s (%s), so checkpoints that name your own code will "
-            "ask for trust=true. RLTOOL_STATE_DIR moves the key.",
-            _key_path().parent,
-            error.strerror,
-        )
+        _warn_of_no_key(_state_folder(), error.strerror)
         return None
+
+
+@functools.cache  # every save signs several files
+def _warn_of_no_key(folder: Path | None, reason: str | None) -> None:
+    logging.getLogger("rltool").warning(
+        "Cannot keep a signing key in %s (%s), so checkpoints that name your own code will "
+        "ask for trust=true. RLTOOL_STATE_DIR moves the key.",
+        folder or "the home folder",
+        reason,
+    )
 
 
 def is_signed_by_this_user(description: dict[str, Any], signature: Any) -> bool:
@@ -77,9 +83,21 @@ def _signature(description: dict[str, Any], key: bytes) -> str:
     return hmac.new(key, text.encode(), "sha256").hexdigest()
 
 
+def _state_folder() -> Path | None:
+    if chosen := os.environ.get("RLTOOL_STATE_DIR"):
+        return Path(chosen)
+    if shared := os.environ.get("XDG_STATE_HOME"):
+        return Path(shared, "rltool")
+    try:
+        return Path.home() / ".local" / "state" / "rltool"
+    except RuntimeError:  # a container's user may have no home
+        return None
+
+
 def _key_path() -> Path:
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "rltool"
-    return Path(os.environ.get("RLTOOL_STATE_DIR") or state) / "signing-key"
+    if (folder := _state_folder()) is None:
+        raise OSError(errno.ENOENT, "this user has none")
+    return folder / "signing-key"
 
 
 def _read_key() -> bytes | None:

@@ -70,3 +70,12 @@ def test_a_failure_inside_the_users_module_stays_theirs(bakery, name):
     bakery.write_text("import absent_flour")
     with pytest.raises(ModuleNotFoundError, match="absent_flour"):
         locate(name)
+
+
+class Oven:
+    class Tray:
+        pass
+
+
+def test_a_class_inside_another_is_found_by_its_saved_name():
+    assert locate(Recipe.of(Oven.Tray, "tray").describe()["_target_"]) is Oven.Tray

@@ -1,6 +1,7 @@
 """Opening someone else's checkpoint runs none of their code."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import rltool
 from rltool.errors import UsageError
 from rltool.storage.archives import read_archive, write_archive
 from rltool.storage.checkpoints import Checkpoint, write_checkpoint
+from rltool.storage.trust import is_signed_by_this_user, sign
 from rltool.trainers import evaluate_checkpoint, train
 
 # Importing it leaves a trace.
@@ -151,3 +153,17 @@ def test_the_key_is_private_and_a_damaged_one_vouches_for_nothing(tmp_path, monk
     write_checkpoint(path, {}, {})
     assert not Checkpoint.open(path).trusted
     assert "damaged; delete it" in caplog.text
+
+
+def test_a_user_with_no_home_signs_where_told_and_is_otherwise_warned_once(monkeypatch, caplog):
+    def no_home():
+        raise RuntimeError("Could not determine home directory.")
+
+    monkeypatch.setattr(Path, "home", no_home)
+    monkeypatch.delenv("XDG_STATE_HOME", raising=False)
+    signature = sign({})
+    assert is_signed_by_this_user({}, signature)
+    monkeypatch.delenv("RLTOOL_STATE_DIR")
+    assert not is_signed_by_this_user({}, signature)
+    assert (sign({}), sign({})) == (None, None)
+    assert caplog.text.count("RLTOOL_STATE_DIR moves the key") == 1
