@@ -33,6 +33,8 @@ class RunDirectory:
 
     With `resume`, a run that is in `path` already is opened, for a trainer to go on with. `trust`
     lets that unpickle an env's state that someone else saved.
+
+    Users open it in a `with` block, hand it to a trainer and read `path`. The rest is internal.
     """
 
     def __init__(
@@ -44,7 +46,7 @@ class RunDirectory:
         resume: bool = False,
         trust: bool = False,
     ) -> None:
-        self.config, self.trust = config or {}, trust
+        self._config, self.trust = config or {}, trust
         self.is_resumed = resume and path is not None and self.holds_run(path)
         self._of_agents: dict[str, RunDirectory] = {}
         with ExitStack() as self._stack:
@@ -57,7 +59,7 @@ class RunDirectory:
                 ) from None
             if not self.is_resumed:
                 self._start(provenance(), None)
-            self._stack = self._stack.pop_all()
+            self._stack = self._stack.pop_all()  # nothing failed, so the lock is kept
 
     def _claim(self, path: str | Path | None, label: str) -> None:
         if path is None:
@@ -76,7 +78,7 @@ class RunDirectory:
             self.check_free(self.path)  # another run may have come and gone
 
     def _start(self, record: dict[str, Any], resumed_at: int | None) -> None:
-        text = saved_config.as_text(self.config)
+        text = saved_config.as_text(self._config)
         with write_atomically(self.path / saved_config.NAME) as scratch:
             scratch.write_text(saved_config.signed(text), encoding="utf-8")
         write_json(self.path / _PROVENANCE, record)
@@ -133,10 +135,8 @@ class RunDirectory:
 
     @staticmethod
     def check_agent_name(name: object) -> None:
-        if (
-            not re.fullmatch(r"\w[\w-]*", name if isinstance(name, str) else "")
-            or name in _CONTENTS
-        ):
+        is_word = isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)
+        if not is_word or name in _CONTENTS:
             raise UsageError(
                 f"An agent's name is that of its folder, which {name!r} cannot be. Choose another "
                 "of letters, digits, _ and -."
@@ -146,13 +146,7 @@ class RunDirectory:
         """The folder of one among several agents, which is like that of a run of its own."""
         self.check_agent_name(name)
         if name not in self._of_agents:
-            config = dict(self.config)
-            config |= config.pop("agents", {}).get(name, {})
-            if "scope" in config:
-                scope, num_envs = config.pop("scope"), config["env"].get("num_envs")
-                config["env"] = config["env"] | {"num_envs": scope}
-                if scope and num_envs and "trainer" in config:
-                    config["trainer"] = _share_of(config["trainer"], scope, num_envs)
+            config = _config_of_agent(self._config, name)
             folder = RunDirectory(self.path / name, config, resume=self.is_resumed)
             self._of_agents[name] = self._stack.enter_context(folder)
         return self._of_agents[name]
@@ -169,7 +163,7 @@ class RunDirectory:
 
     def described(self, description: dict[str, Any]) -> dict[str, Any]:
         """An agent's description, with the env that it is trained on."""
-        return description | {"env": self.config.get("env")}
+        return description | {"env": self._config.get("env")}
 
     def save_checkpoint(
         self, name: str, description: dict[str, Any], state: dict[str, Any]
@@ -181,7 +175,7 @@ class RunDirectory:
         if summary["status"] in ("completed", "stopped"):
             scores = {name: summary.get(name) for name in _FINAL}
             with failures_explained(self.path):
-                self._events.add_hparams(saved_config.as_saved(self.config), scores)
+                self._events.add_hparams(saved_config.as_saved(self._config), scores)
         write_json(self.path / _SUMMARY, summary)
 
     def __enter__(self) -> Self:
@@ -189,6 +183,18 @@ class RunDirectory:
 
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
+
+
+def _config_of_agent(whole: dict[str, Any], name: str) -> dict[str, Any]:
+    """That of a run in which this agent would train alone, on its own rows."""
+    config = dict(whole)
+    config |= config.pop("agents", {}).get(name, {})
+    if "scope" in config:
+        scope, num_envs = config.pop("scope"), config["env"].get("num_envs")
+        config["env"] = config["env"] | {"num_envs": scope}
+        if scope and num_envs and "trainer" in config:
+            config["trainer"] = _share_of(config["trainer"], scope, num_envs)
+    return config
 
 
 def _share_of(trainer: dict[str, Any], scope: int, num_envs: int) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import yaml
+from yaml.representer import RepresenterError
 
 from rltool.errors import UsageError
 from rltool.storage.checkpoints import find_checkpoint
@@ -22,7 +23,13 @@ _OF_ONE_START = {"run_dir": None, "resume": None, "trust": False}
 
 def as_text(config: Mapping[str, Any]) -> str:
     lasting = {key: _OF_ONE_START.get(key, value) for key, value in config.items()}
-    return yaml.safe_dump(lasting, sort_keys=False, allow_unicode=True)
+    try:
+        return yaml.safe_dump(lasting, sort_keys=False, allow_unicode=True)
+    except RepresenterError as error:
+        raise UsageError(
+            f"The config is saved as YAML, which cannot hold {error.args[-1]!r}. Use only dicts, "
+            "lists, text, numbers, booleans and None."
+        ) from None
 
 
 def as_saved(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,7 +39,8 @@ def as_saved(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def signed(text: str) -> str:
     origin = {"working_directory": str(Path.cwd())}
-    return f"{text}{_MARK}{json.dumps(origin | {'signature': sign(origin | {'config': text})})}\n"
+    seal = origin | {"signature": sign(origin | {"config": text})}
+    return f"{text}{_MARK}{json.dumps(seal)}\n"
 
 
 @dataclass(frozen=True)

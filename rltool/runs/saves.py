@@ -55,7 +55,8 @@ class Saves:
             if env is not None:
                 with write_atomically(scratch / _ENV) as file:
                     file.write_bytes(env)
-                seal = {"digest": (digest := _digest(env)), "signature": sign(digest)}
+                digest = _digest(env)
+                seal = {"digest": digest, "signature": sign(digest)}
             contents = {"agents": list(agents), "env": seal, "state": state}
             write_archive(scratch / _STATE, "state", contents)
             with failures_explained(folder):
@@ -100,7 +101,8 @@ class Saves:
         contents = read_archive(folder / _STATE, "state", max_bytes=None)
         files = {name: folder / f"agent-{name}.safetensors" for name in contents["agents"]}
         agents = {name: Checkpoint.read(file).state for name, file in files.items()}
-        env = contents["env"] and self._read_env(folder / _ENV, **contents["env"])
+        seal = contents["env"]
+        env = self._read_env(folder / _ENV, **seal) if seal else None
         return Save(folder, timesteps, agents, contents["state"], env)
 
     def _read_env(self, file: Path, digest: dict[str, str], signature: str | None) -> bytes:

@@ -124,3 +124,10 @@ def test_a_file_in_the_way_is_named(tmp_path, monkeypatch, path, message):
     Path("outputs").touch()
     with pytest.raises(UsageError, match=re.escape(message)):
         RunDirectory(path, {})
+
+
+def test_a_config_that_yaml_cannot_hold_is_refused_and_leaves_the_folder_free(tmp_path):
+    with pytest.raises(UsageError, match=r"cannot hold \w+Path\('data'\)"):
+        RunDirectory(tmp_path, {"folder": Path("data")})
+    with RunDirectory(tmp_path, {"folder": "data"}) as run:
+        assert run.path == tmp_path
