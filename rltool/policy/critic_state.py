@@ -6,7 +6,7 @@ from typing import Any
 from rltool.arrays import Array, Observation
 from rltool.spaces import Layout
 
-_PARTS = {"critic", "policy"}
+_PARTS = {"critic", "policy"}  # as in `rltool.envs`, which a shipped policy does not import
 
 
 def split_layout(layout: Layout) -> tuple[Layout, Layout | None]:

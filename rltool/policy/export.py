@@ -40,8 +40,9 @@ class Export:
 def export_policy(policy: Policy, path: Path, facts: Mapping[str, Any]) -> Export:
     """`facts` join the spaces in the file's metadata. Any suffix but .pt2 stands for ONNX."""
     is_onnx = path.suffix.lower() != ".pt2"
-    for package in ("onnx", "onnxscript", "onnxruntime") if is_onnx else ():
-        require_extra("export", package, "Exporting to ONNX")
+    if is_onnx:
+        for package in ("onnx", "onnxscript", "onnxruntime"):
+            require_extra("export", package, "Exporting to ONNX")
     module = Standalone(policy)
     metadata = {
         "producer": f"{MARK} {__version__}",
@@ -121,6 +122,8 @@ def _onnx_runner(data: bytes, module: Standalone) -> Run:
 
 
 def _as_pt2(program: ExportedProgram, metadata: dict[str, str]) -> bytes:
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # it has the paths of this machine
     buffer = io.BytesIO()
     torch.export.save(program, buffer, extra_files=metadata)
     return buffer.getvalue()

@@ -32,8 +32,10 @@ def read_model(path: Path, vec_normalize: Path | None) -> tuple[SB3Policy, str]:
         data, weights, _ = load_from_zip_file(path, custom_objects=_UNREAD, device="cpu")
         algorithm = _algorithm(data, path)
         source = _build(data, weights["policy"], algorithm)
-    normalizer = vec_normalize and _read_normalizer(vec_normalize, source.observation_space)
-    if not normalizer and _saw_a_normalizer(data, algorithm):
+    normalizer = None
+    if vec_normalize is not None:
+        normalizer = _read_normalizer(vec_normalize, source.observation_space)
+    elif _saw_a_normalizer(data, algorithm):
         logging.getLogger("rltool").warning(
             "%s was trained behind VecNormalize, whose statistics are a file apart. If it "
             "normalized observations, give that file as vec_normalize=.",

@@ -1,6 +1,6 @@
 """The trained policies of a multi-agent run: a dict of observations in, a dict of actions out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,13 +18,20 @@ def is_team(checkpoint: Checkpoint) -> bool:
 def split_team(checkpoint: Checkpoint) -> list[tuple[list[Any], Checkpoint]]:
     """The agents that share parameters, with their part, which is like one agent's checkpoint."""
     try:
-        pairs = zip(checkpoint.description["team"], checkpoint.state["team"], strict=True)
+        whole = checkpoint.description
         return [
-            (own["members"], replace(checkpoint, description=checkpoint.description | own, state=s))
-            for own, s in pairs
+            (own["members"], replace(checkpoint, description=whole | own, state=state))
+            for own, state in zip(whole["team"], checkpoint.state["team"], strict=True)
         ]
     except (KeyError, TypeError, ValueError):
         raise UsageError(f"{checkpoint.path} is damaged: parts of its team are missing.") from None
+
+
+def check_agents(names: Iterable[Any], team: Collection[Any]) -> None:
+    for name in names:
+        if name not in team:
+            advice = suggest(str(name), map(str, team))
+            raise UsageError(f"The team has no agent {name!r}. {advice}".strip())
 
 
 class TrainedTeam:
@@ -56,9 +63,7 @@ class TrainedTeam:
                 "This policy plays a team, so it takes observations and masks as dicts by agent: "
                 f"{', '.join(map(str, self.policies))}."
             )
-        for name in {*observation, *masks} - self.policies.keys():
-            advice = suggest(str(name), map(str, self.policies))
-            raise UsageError(f"The team has no agent {name!r}. {advice}")
+        check_agents([*observation, *masks], self.policies)
         return {
             name: self.policies[name].sample(own, masks.get(name), deterministic=deterministic)
             for name, own in observation.items()

@@ -16,7 +16,7 @@ from rltool.policy.critic_state import policy_part
 from rltool.policy.limits import WithinLimits
 from rltool.policy.placement import choose_backend
 from rltool.policy.policy import Policy
-from rltool.policy.team import is_team, split_team
+from rltool.policy.team import check_agents, is_team, split_team
 from rltool.seeding import derive_generator, global_streams_seeded
 from rltool.storage.checkpoints import Checkpoint
 from rltool.storage.states import check_same_shapes
@@ -28,27 +28,27 @@ if TYPE_CHECKING:
 def restore_policies(checkpoint: Checkpoint, network: Any = None) -> Policy | dict[Any, Policy]:
     """One agent's policy, or a team's by agent, where those that share parameters have the same."""
     if not is_team(checkpoint):
-        return restore_policy(checkpoint, network)
+        if isinstance(network, Mapping):
+            raise UsageError(f"{checkpoint.path} holds one agent, so give network without a dict.")
+        return _restore_policy(checkpoint, network)
     if not isinstance(network, Mapping | None):
         raise UsageError(f"{checkpoint.path} holds a team, so network must be a dict by agent.")
+    networks, parts = network or {}, split_team(checkpoint)
+    check_agents(networks, [name for members, _ in parts for name in members])
     policies: dict[Any, Policy] = {}
-    for members, part in split_team(checkpoint):
-        policies |= dict.fromkeys(members, restore_policy(part, (network or {}).get(members[0])))
+    for members, part in parts:
+        shared = next((networks[name] for name in members if name in networks), None)
+        policies |= dict.fromkeys(members, _restore_policy(part, shared))
     return policies
 
 
-def restore_policy(checkpoint: Checkpoint, network: nn.Module | None = None) -> Policy:
+def _restore_policy(checkpoint: Checkpoint, network: nn.Module | None) -> Policy:
     try:
         description, state = checkpoint.description["policy"], checkpoint.state["policy"]
     except KeyError:
-        if is_team(checkpoint):
-            raise UsageError(
-                f"{checkpoint.path} holds a team's policies, and this takes one agent's. Use "
-                "rltool.load_policy."
-            ) from None
         raise UsageError(f"{checkpoint.path} is damaged: it holds no policy.") from None
-    # Seeded so that building, which draws weights, leaves the caller's random streams alone.
     limits = nullcontext() if checkpoint.trusted else WithinLimits(checkpoint)
+    # Seeded so that building, which draws weights, leaves the caller's random streams alone.
     with checkpoint.building(), global_streams_seeded(0), limits:
         policy = Policy.from_description(description, network)
     problem = f"The model's code is not what {checkpoint.path} was trained with"
@@ -68,7 +68,8 @@ class TrainedPolicy:
         self._noises: dict[int, Noise] = {}
         self._firsts: dict[tuple[int, bool], np.ndarray] = {}
         leaf = policy.observations.leaves[0]
-        self._one_array = None if leaf.path else (leaf.shape, leaf.stored_dtype)
+        is_float_box = not leaf.path and leaf.stored_dtype.kind == "f"
+        self._float_box = (leaf.shape, leaf.stored_dtype) if is_float_box else None
         self.reset()
 
     @property
@@ -102,10 +103,10 @@ class TrainedPolicy:
             self._noises[rows] = sampling_noise(self._policy, rows, self._generator)
         actor = self._actors[rows]
         actor.noise = None if deterministic else self._noises[rows]
-        key = rows, rows != self._running_rows
-        if key not in self._firsts:
-            self._firsts[key] = np.full(*key)
-        (action,) = actor.act(parts, self._firsts[key])
+        is_first = rows != self._running_rows
+        if (rows, is_first) not in self._firsts:
+            self._firsts[rows, is_first] = np.full(rows, is_first)
+        (action,) = actor.act(parts, self._firsts[rows, is_first])
 
         codec = self._policy.actions
         self.action = codec.decode_batch(action) if is_batch else codec.decode_rows(action)[0]
@@ -114,9 +115,9 @@ class TrainedPolicy:
 
     def _split(self, observation: Any) -> tuple[Observation, bool]:
         layout = self._policy.observations
-        if self._one_array and type(observation) is np.ndarray:  # the usual case, in a short way
-            shape, dtype = self._one_array
-            if observation.shape == shape and observation.dtype.kind == "f" == dtype.kind:
+        if self._float_box and type(observation) is np.ndarray:  # the usual case, in a short way
+            shape, dtype = self._float_box
+            if observation.shape == shape and observation.dtype.kind == "f":
                 part = observation.astype(dtype, copy=False)
                 if all_finite(part):
                     return (part[None],), False

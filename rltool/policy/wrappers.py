@@ -25,8 +25,9 @@ class WrappedPolicy(TrainedPolicy):
         super().__init__(policy, seed)
         if not isinstance(lists, Mapping):
             raise UsageError(f"wrappers must be a dict with the lists {' and '.join(_METHODS)}.")
-        for key in lists.keys() - _METHODS.keys():
-            raise UsageError(f"wrappers has no list {key!r}. {suggest(str(key), _METHODS)}")
+        for key in lists:
+            if key not in _METHODS:
+                raise UsageError(f"wrappers has no list {key!r}. {suggest(str(key), _METHODS)}")
         self._bare = _as_gymnasium(env)
         steps: dict[str, list[Callable[[Any], Any]]] = {"observation": [], "action": []}
         for key, method in _METHODS.items():

@@ -37,6 +37,7 @@ def open_file(path):
 def assert_file_acts_as(policy, path):
     """Over four steps, with a reset before the third."""
     ports = export_policy(policy, path, {}).inputs
+    assert os.fsencode(Path(export.__file__).parent) not in path.read_bytes()
     run, trained, generator = open_file(path), TrainedPolicy(policy), np.random.default_rng(0)
     leaves, actions = policy.observations.leaves, policy.actions.layout.leaves
     for rows in (1, 7):
@@ -99,7 +100,6 @@ def test_offsets_masks_names_and_metadata(tmp_path):
     assert json.loads(metadata["env"]) == "Mine-v0"
     assert json.loads(metadata["action_space"])["low"] == -1
     assert [file.name for file in tmp_path.iterdir()] == ["p.onnx"]
-    assert os.fsencode(Path(export.__file__).parent) not in (tmp_path / "p.onnx").read_bytes()
 
 
 class Counting(nn.Linear):

@@ -6,8 +6,10 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
+from torch import nn
 
 from rltool import load_policy
+from rltool.agents import IPPO
 from rltool.errors import UsageError
 from rltool.policy import TrainedPolicy
 from tests.agents.kit import small_agent
@@ -117,3 +119,21 @@ def test_a_policy_with_wrappers_plays_the_bare_env_as_it_did_the_wrapped(
 def test_wrong_wrappers_are_refused(wrapped_for_training, tmp_path, lists, message):
     with pytest.raises(UsageError, match=message):
         load_policy(tmp_path / "policy", env=gymnasium.make("Pendulum-v1"), wrappers=lists)
+
+
+def test_a_shared_network_is_taken_under_any_members_name_and_no_other(tmp_path):
+    observations = dict.fromkeys("ab", spaces.Box(-1, 1, (1,)))
+    networks = {"policy": nn.Linear(1, 2), "value": nn.Linear(1, 1)}
+    actions, models = dict.fromkeys("ab", spaces.Discrete(2)), dict.fromkeys("ab", networks)
+    IPPO(observations, actions, models=models, backend="eager").save(tmp_path / "team")
+    fresh = nn.Linear(1, 2)
+    load_policy(tmp_path / "team", network={"b": fresh})
+    assert fresh.weight.equal(networks["policy"].weight)
+    with pytest.raises(UsageError, match="no agent 'c'"):
+        load_policy(tmp_path / "team", network={"a": fresh, "c": fresh})
+
+
+def test_networks_by_agent_are_refused_for_one_agent(tmp_path):
+    small_agent("PPO", gymnasium.make("CartPole-v1")).save(tmp_path / "policy")
+    with pytest.raises(UsageError, match="holds one agent"):
+        load_policy(tmp_path / "policy", network={"policy": nn.Linear(4, 2)})
