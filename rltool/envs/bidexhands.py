@@ -4,8 +4,6 @@ A task shows an episode's last observation along with `done`, and resets that en
 its next step. That step answers to an action chosen before the reset, so it is not valid.
 """
 
-import contextlib
-import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rltool.arrays import Array, copy_as, like, true_rows
+from rltool.envs.isaac_loaders import as_script_in
 from rltool.envs.snapshots import NoSnapshot
 from rltool.envs.teams import Sight, TeamEnv, TeamOutcome
 from rltool.errors import UsageError
@@ -39,19 +38,13 @@ def load_bidexhands_env(task_name: str, num_envs: int | None = None, headless: b
         import_module(f"bidexhands.utils.{name}")
         for name in ("config", "parse_task", "process_marl")
     )
-    words = ["--task", task_name, "--algo", "mappo", *["--headless"] * headless]
-    words += ["--num_envs", str(num_envs)] if num_envs else []
-    typed, sys.argv = sys.argv, [sys.argv[0], *words]  # it takes its settings from nowhere else
-    try:
-        with contextlib.chdir(folder):  # its configs and assets have relative paths
-            arguments = config.get_args()
-            arguments.task_type = "MultiAgent"
-            task, training, _ = config.load_cfg(arguments)
-            physics = config.parse_sim_params(arguments, task, training)
-            agents = teams.get_AgentIndex(task)
-            return tasks.parse_task(arguments, task, training, physics, agents)[1]
-    finally:
-        sys.argv = typed
+    with as_script_in(folder, task_name, num_envs, headless, ["--algo", "mappo"]):
+        arguments = config.get_args()
+        arguments.task_type = "MultiAgent"
+        task, training, _ = config.load_cfg(arguments)
+        physics = config.parse_sim_params(arguments, task, training)
+        agents = teams.get_AgentIndex(task)
+        return tasks.parse_task(arguments, task, training, physics, agents)[1]
 
 
 class _BiDexHands(TeamEnv):

@@ -17,6 +17,8 @@ from rltool.storage import build_nested
 
 
 class Creator:
+    """Makes one env, or one batch, of the registered id or the code that the settings name."""
+
     def __init__(self, settings: EnvSettings) -> None:
         self._settings = settings
         self.source = find_env(settings.id, settings.wrapper)
@@ -48,7 +50,8 @@ class Creator:
         self._refuse_in_kwargs("num_envs")
         source, limit = self.source, self._settings.max_episode_steps
         given: dict[str, Any] = {"num_envs": count}
-        given |= {"max_episode_steps": limit} if limit else {}
+        if limit:
+            given["max_episode_steps"] = limit
         if not isinstance(source, EnvSpec):
             given = {key: value for key, value in given.items() if _takes(source, key)}
             return self._call(source, source, given, render_mode)

@@ -47,8 +47,8 @@ class EnvPool(VectorFacade):
                 "rltool steps all copies of an EnvPool together, with one player each. Leave out "
                 "batch_size and max_num_players."
             )
-        seen, done = map(as_gymnasium_space, (env.observation_space, env.action_space))
-        super().__init__(env, seen, done, config["num_envs"])
+        observations, actions = map(as_gymnasium_space, (env.observation_space, env.action_space))
+        super().__init__(env, observations, actions, config["num_envs"])
         self.max_episode_steps = config["max_episode_steps"]
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:

@@ -13,8 +13,6 @@ from rltool.errors import UsageError, suggest
 from rltool.storage.extras import require_extra
 from rltool.storage.trust import check_permitted
 
-Creator = Callable[..., Any]
-
 # By family: the module of this package and its loader, whose first argument is the task's name.
 _LOADERS = {
     "bidexhands": "bidexhands:load_bidexhands_env",
@@ -63,7 +61,7 @@ def canonical_family_id(name: str) -> str | None:
     return f"{family}/{task}"
 
 
-def family_creator(name: str) -> Creator:
+def family_creator(name: str) -> Callable[..., Any]:
     """What makes the env of a canonical id, given `env.kwargs`."""
     family, _, task = name.partition("/")
     if family in _ZOOS:
@@ -96,7 +94,7 @@ def _zoo_module(package: str, task: str) -> str:
     return f"{package}.{task.replace('/', '.')}"
 
 
-def _zoo_creator(name: str) -> Creator:
+def _zoo_creator(name: str) -> Callable[..., Any]:
     try:
         module = importlib.import_module(name.replace("/", "."))
     except ImportError as error:

@@ -80,13 +80,8 @@ class GymEnv(gymnasium.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        arguments: dict[str, Any] = {"options": options} if options else {}
-        if seed is not None and _resets_with_seed(self.env):
-            arguments["seed"] = seed
-        elif seed is not None and hasattr(self.env, "seed"):
-            self.env.seed(seed)
-        result = self.env.reset(**arguments)
-        return result if self._has_info(result) else (result, {})
+        arguments = {"options": options} if options else {}
+        return _reset(self.env, self.observation_space, seed, **arguments)
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
@@ -105,13 +100,6 @@ class GymEnv(gymnasium.Env[Any, Any]):
         if hasattr(self.env, "close"):
             self.env.close()
 
-    def _has_info(self, result: Any) -> bool:
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-            return False
-        # A bare observation can be a pair that ends in a dict, too.
-        space = self.observation_space
-        return not (isinstance(space, spaces.Tuple) and space.contains(result))
-
 
 class GymVector(VectorFacade):
     """Gym's vector envs reset in the same step, and each version has its own name for the end."""
@@ -123,13 +111,7 @@ class GymVector(VectorFacade):
         self.autoreset_mode = AutoresetMode.SAME_STEP
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        if _resets_with_seed(self.env):
-            result = self.env.reset(seed=seed)
-        else:
-            self.env.seed(seed)
-            result = self.env.reset()
-        has_info = isinstance(result, tuple) and isinstance(result[-1], dict)
-        return result if has_info else (result, {})
+        return _reset(self.env, self.observation_space, seed)
 
     def step(self, actions: Any) -> Any:
         observation, reward, *ends, info = self.env.step(actions)
@@ -141,6 +123,23 @@ class GymVector(VectorFacade):
             if key in info:
                 info["final_obs"] = info.pop(key)
         return observation, reward, *ends, info
+
+
+def _reset(env: Any, space: gymnasium.Space[Any], seed: Any, **arguments: Any) -> Any:
+    """The observation and the info, whichever way this version of Gym seeds and answers."""
+    if seed is not None and _resets_with_seed(env):
+        arguments["seed"] = seed
+    elif seed is not None and hasattr(env, "seed"):
+        env.seed(seed)
+    result = env.reset(**arguments)
+    return result if _has_info(result, space) else (result, {})
+
+
+def _has_info(result: Any, space: gymnasium.Space[Any]) -> bool:
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        return False
+    # A bare observation can be a pair that ends in a dict, too.
+    return not (isinstance(space, spaces.Tuple) and space.contains(result))
 
 
 def _resets_with_seed(env: Any) -> bool:

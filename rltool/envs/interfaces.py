@@ -20,7 +20,7 @@ class Interface:
     takes_copies: bool = False  # the adapter's argument is a list of envs
 
     def lacks(self, env: Any) -> str | None:
-        return next((name for name in self.needs if not has(env, name)), None)
+        return next((name for name in self.needs if not _has(env, name)), None)
 
     def adapt(self, env: Any) -> Any:
         if self.adapter is None:
@@ -29,7 +29,7 @@ class Interface:
         return getattr(importlib.import_module(f"rltool.envs.{module}"), name)(env)
 
 
-def has(env: Any, name: str) -> bool:
+def _has(env: Any, name: str) -> bool:
     return hasattr(env, name) or hasattr(getattr(env, "unwrapped", None), name)
 
 
@@ -41,8 +41,8 @@ def _descends_from(env: Any, *packages: str) -> bool:
 def _is_isaac_lab(env: Any) -> bool:
     if _descends_from(env, "isaaclab", "omni.isaac.lab", "omni.isaac.orbit", "mjlab"):
         return True
-    is_like_one = isinstance(env, gymnasium.Env) or has(env, "single_observation_space")
-    return is_like_one and has(env, "device") and not isinstance(env, VectorEnv)
+    is_like_one = isinstance(env, gymnasium.Env) or _has(env, "single_observation_space")
+    return is_like_one and _has(env, "device") and not isinstance(env, VectorEnv)
 
 
 def _is_gymnasium(env: Any) -> bool:
@@ -50,7 +50,7 @@ def _is_gymnasium(env: Any) -> bool:
 
 
 def _having(*names: str) -> Callable[[Any], bool]:
-    return lambda env: not _is_gymnasium(env) and any(has(env, name) for name in names)
+    return lambda env: not _is_gymnasium(env) and any(_has(env, name) for name in names)
 
 
 _STEPS = ("step", "reset")

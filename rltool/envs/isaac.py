@@ -13,6 +13,8 @@ from rltool.envs.facade import VectorFacade
 from rltool.envs.gym import as_gymnasium_space
 from rltool.errors import UsageError
 
+_NOT_TO_LOG = ("time_outs", "final_obs", "observations")
+
 
 class _Simulator(VectorFacade):
     """Where an episode's last observation is not shown, the one before it stands in."""
@@ -50,9 +52,6 @@ class _Simulator(VectorFacade):
         if isinstance(actions, tuple):
             return tuple(map(self._on_device, actions))
         return torch.as_tensor(actions, device=self.device)
-
-
-_NOT_TO_LOG = ("time_outs", "final_obs", "observations")
 
 
 class IsaacLab(_Simulator):
@@ -121,7 +120,7 @@ class IsaacGym(_Simulator):
     def step(self, actions: Any) -> Any:
         raw, reward, done, extras = self.env.step(self._on_device(actions))
         done = done.bool()
-        truncated = done & extras["time_outs"].to(done) if "time_outs" in extras else done & False
+        truncated = done & extras.get("time_outs", torch.zeros_like(done)).to(done)
         if hasattr(self._task, "progress_buf") and done.any():
             # Most tasks show an episode's last state, and reset during their next step.
             is_reset = not self._task.progress_buf[done.to(self._task.progress_buf.device)].any()

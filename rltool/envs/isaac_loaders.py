@@ -8,7 +8,7 @@ import contextlib
 import functools
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -61,7 +61,8 @@ def load_omniverse_isaacgym_env(
     reformat = _import(_OMNIVERSE, "omniisaacgymenvs.utils.hydra_cfg.reformat")
     hydra = _import(_OMNIVERSE, "hydra")  # the simulator's own config is in Hydra's form
     overrides = [f"task={task_name}", f"headless={headless}", *cli_args]
-    overrides += [f"num_envs={num_envs}"] if num_envs else []
+    if num_envs:
+        overrides.append(f"num_envs={num_envs}")
     with hydra.initialize_config_dir(str(Path(package.__path__[0], "cfg")), version_base=None):
         config = reformat.omegaconf_to_dict(hydra.compose("config", overrides))
     envs = _import(_OMNIVERSE, "omniisaacgymenvs.envs.vec_env_rlgames")
@@ -99,17 +100,31 @@ def load_isaacgym_env_preview2(
 ) -> Any:
     """Preview 2 keeps its tasks in the folder `rlgpu`, as scripts that read the command line."""
     folder = Path(import_isaacgym().__path__[0]).parent / "rlgpu"
-    arguments = ["--task", task_name, *["--headless"] * headless, *cli_args]
-    arguments += ["--num_envs", str(num_envs)] if num_envs else []
-    sys.path.append(str(folder))
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
     config, tasks = _import(_ISAAC_GYM, "utils.config"), _import(_ISAAC_GYM, "utils.parse_task")
+    with as_script_in(folder, task_name, num_envs, headless, cli_args):
+        arguments = config.get_args()
+        task, training, _ = config.load_cfg(arguments)
+        physics = config.parse_sim_params(arguments, task, training)
+        return tasks.parse_task(arguments, task, training, physics)[1]
+
+
+@contextlib.contextmanager
+def as_script_in(
+    folder: Path, task_name: str, num_envs: int | None, headless: bool, cli_args: Sequence[str]
+) -> Iterator[None]:
+    """For tasks that take their settings from `sys.argv`, and their assets by relative paths."""
+    arguments = ["--task", task_name]
+    if headless:
+        arguments.append("--headless")
+    arguments += cli_args
+    if num_envs:
+        arguments += ["--num_envs", str(num_envs)]
     own_arguments, sys.argv = sys.argv, [sys.argv[0], *arguments]
     try:
         with contextlib.chdir(folder):
-            args = config.get_args()
-            task, training, _ = config.load_cfg(args)
-            physics = config.parse_sim_params(args, task, training)
-            return tasks.parse_task(args, task, training, physics)[1]
+            yield
     finally:
         sys.argv = own_arguments
 

@@ -64,7 +64,8 @@ class _PettingZooEnvs(TeamEnv):
 
     def _copies(self) -> list[Any]:
         """A converted env comes with the turn-based one, so that it is restored in place too."""
-        return [part for env in self._envs for part in (env, vars(env).get("aec_env")) if part]
+        parts = (part for env in self._envs for part in (env, vars(env).get("aec_env")))
+        return [part for part in parts if part is not None]
 
     def _reset(self, seeds: list[int] | None) -> Sight:
         space = self.state_space if self.gives_state else None

@@ -35,9 +35,10 @@ class Group:
 def groups_of(observation_spaces: Spaces, action_spaces: Spaces) -> list[Group]:
     groups: dict[str, Group] = {}
     for name, space in observation_spaces.items():
-        seen, done = Layout.of(space, "observation"), Layout.of(action_spaces[name], "action")
-        key = repr([seen.description, done.description])
-        groups.setdefault(key, Group([], seen, ActionCodec(done))).members.append(name)
+        observations = Layout.of(space, "observation")
+        actions = Layout.of(action_spaces[name], "action")
+        key = repr([observations.description, actions.description])
+        groups.setdefault(key, Group([], observations, ActionCodec(actions))).members.append(name)
     return list(groups.values())
 
 
@@ -99,8 +100,13 @@ class TeamEnv(ABC):
     device: Any = "cpu"
 
     _SAVED: tuple[str, ...] = (
-        *("_sight", "first", "done", "_steps"),
-        *("_scores", "_lengths", "_took_part"),
+        "_sight",
+        "first",
+        "done",
+        "_steps",
+        "_scores",
+        "_lengths",
+        "_took_part",
     )
 
     def __init__(
@@ -197,10 +203,11 @@ class TeamEnv(ABC):
 
     def snapshot(self) -> bytes | None:
         """All that `restore` needs to go on from here, or None; `why_no_snapshot` then says why."""
-        if self.why_no_snapshot:
+        try:
+            copies = save_state(self._copies())
+        except NoSnapshot:
             return None
-        own = {name: getattr(self, name) for name in self._SAVED}
-        return pickle.dumps((own, save_state(self._copies())))
+        return pickle.dumps(({name: getattr(self, name) for name in self._SAVED}, copies))
 
     @property
     def why_no_snapshot(self) -> str | None:

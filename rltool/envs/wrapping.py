@@ -8,6 +8,7 @@ from gymnasium.vector import VectorEnv
 from rltool.envs.batched import BatchedEnv
 from rltool.envs.interfaces import check_interface_name, find_interface, known_interfaces
 from rltool.envs.serial import SerialEnvs
+from rltool.envs.teams import TeamEnv
 from rltool.envs.vector import VectorEnvs
 from rltool.errors import UsageError
 
@@ -18,7 +19,7 @@ def wrap_env(env: Any, wrapper: str = "auto") -> Any:
     `wrapper` names the env's interface, where it is not to be detected.
     """
     wrapper = check_interface_name(wrapper, "wrapper")
-    if isinstance(env, BatchedEnv) or is_team(env):
+    if isinstance(env, BatchedEnv | TeamEnv):
         return env
     copies = list(env) if isinstance(env, list | tuple) and env else [env]
     if (interface := find_interface(copies[0], wrapper)) is None:
@@ -33,7 +34,3 @@ def wrap_env(env: Any, wrapper: str = "auto") -> Any:
     if len(copies) > 1:
         raise UsageError(f"A {type(copies[0]).__name__} holds its own copies. Pass one, no list.")
     return VectorEnvs(adapted[0]) if isinstance(adapted[0], VectorEnv) else adapted[0]
-
-
-def is_team(env: Any) -> bool:
-    return any(cls.__module__ == "rltool.envs.teams" for cls in type(env).__mro__)

@@ -13,6 +13,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from rltool.envs import EnvSettings, canonical_env_id, make_env, wrap_env
+from rltool.envs.gym import GymVector
 from rltool.errors import UsageError
 from tests.apart import installed_apart
 from tests.envs.fakes import Counter, Picky
@@ -232,3 +233,27 @@ def test_a_wrapper_class_may_be_the_env():
 def test_a_module_in_place_of_an_env_is_refused():
     with pytest.raises(UsageError, match="is a module"):
         make("os:path")
+
+
+class OldVector:
+    """Of Gym before 0.22, with an observation that looks like (observation, info)."""
+
+    num_envs, single_action_space = 2, spaces.Discrete(2)
+    single_observation_space = spaces.Tuple([spaces.Discrete(3), spaces.Dict(a=spaces.Discrete(3))])
+
+    def __init__(self):
+        self.seeds = []
+
+    def seed(self, seed):
+        self.seeds.append(seed)
+
+    def reset(self):
+        return np.array([0, 1]), {"a": np.array([2, 2])}
+
+
+def test_an_old_vector_env_keeps_its_seed_and_its_whole_observation():
+    old = OldVector()
+    env = GymVector(old)
+    env.reset(seed=7)
+    (first, second), info = env.reset()
+    assert (old.seeds, first.tolist(), second["a"].tolist(), info) == ([7], [0, 1], [2, 2], {})

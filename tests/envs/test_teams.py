@@ -193,7 +193,7 @@ def test_the_loader_passes_its_settings_as_the_command_line_that_bidexhands_read
     for name, contents in modules.items():
         monkeypatch.setitem(sys.modules, name, SimpleNamespace(__spec__=None, **contents))
     before = list(sys.argv), Path.cwd()
-    words = "--task ShadowHandOver --algo mappo --headless --num_envs 8"
+    words = "--task ShadowHandOver --headless --algo mappo --num_envs 8"
     assert load_bidexhands_env("ShadowHandOver", 8) == ("MultiAgent", words, tmp_path)
     assert (sys.argv, Path.cwd()) == before
 
