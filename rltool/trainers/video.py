@@ -1,15 +1,4 @@
-"""Pictures of evaluation episodes: as a file, or as a small GIF for TensorBoard.
-
-For `trainer.eval_video=true`, the evaluation env is `make_evaluation_env(settings, "rgb_array")`,
-and each evaluation is:
-
-    clip = Gif.for_tensorboard(evaluation_env)
-    result = evaluator.evaluate(episodes, seed, show=clip.shoot)
-
-The event file then gets `Summary.Value(tag="evaluation/video", image=Summary.Image(
-encoded_image_string=clip.encode(), width=clip.width, height=clip.height, colorspace=3))` at the
-evaluation's timestep. TensorBoard's Images tab plays it.
-"""
+"""Pictures of evaluation episodes: as a file, or as a small GIF for TensorBoard."""
 
 import io
 import math

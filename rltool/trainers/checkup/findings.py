@@ -13,6 +13,7 @@ from rltool.trainers.checkup.play import Extremes, Play, groups_of
 _USUAL_OBSERVATIONS = 0.01, 50.0
 _USUAL_REWARDS = 0.001, 100.0
 _SHORTEST_TIME_LIMIT = 5
+_NEARBY_LENGTHS = 4  # those below the longest, which a pile must stand out from
 _SCALE = "Train with preprocessor=standard, which on-policy agents such as PPO do by default."
 
 
@@ -103,7 +104,7 @@ def _time_limit_as_termination(play: Play) -> Iterator[Finding]:
     lengths = Counter(length for length, _ in play.ends)
     longest = max(lengths, default=0)
     terminated = play.ends.count((longest, True))
-    just_below = sum(lengths[longest - less] for less in range(1, _SHORTEST_TIME_LIMIT))
+    just_below = sum(lengths[longest - less] for less in range(1, _NEARBY_LENGTHS + 1))
     is_pile = terminated >= 2 if len(lengths) == 1 else terminated >= 4 + 2 * just_below
     if is_pile and longest >= _SHORTEST_TIME_LIMIT and terminated == lengths[longest]:
         yield Finding(

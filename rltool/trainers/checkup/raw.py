@@ -46,14 +46,16 @@ def raw_findings(env: SerialEnvs, seed: int) -> Iterator[Finding]:
 
 
 def _wrong_dtype(leaf: Leaf, values: list[np.ndarray]) -> Iterator[Finding]:
-    found = f"{leaf.label('obs')} has dtype {{}}, and its space says {leaf.dtype}"
+    def found(dtype: np.dtype) -> str:
+        return f"{leaf.label('obs')} has dtype {dtype}, and its space says {leaf.dtype}"
+
     remedy = "Make the space's dtype and the observation's agree."
     for value in values:
         if leaf.stored_dtype.kind != "f" and (value.astype(leaf.stored_dtype) != value).any():
-            yield Finding("error", f"{found.format(value.dtype)}, which loses its values.", remedy)
+            yield Finding("error", f"{found(value.dtype)}, which loses its values.", remedy)
             return
     if leaf.kind == "Box" and (others := {value.dtype for value in values} - {leaf.dtype}):
-        yield Finding("note", f"{found.format(others.pop())}; rltool converts it.", remedy)
+        yield Finding("note", f"{found(others.pop())}; rltool converts it.", remedy)
 
 
 class _Spy(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -45,7 +45,10 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
         try:
             env.reset(seed)
             play = Play(env, seed)
-            play.run(steps) if steps else play.run(_USUAL_STEPS, _USUAL_SECONDS)
+            if steps:
+                play.run(steps)
+            else:
+                play.run(_USUAL_STEPS, _USUAL_SECONDS)
             report.findings += findings_of(play)
             replay = max(1, min(_LONGEST_REPLAY, play.steps // 4))
             report.findings += _unrepeatable(play, replay)
