@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip
 INSTALLED := $(VENV)/.installed
 CPU_TORCH := torch==2.13.0+cpu
 
-.PHONY: train install test test-slow lint bench kernels venv
+.PHONY: train install test test-slow lint docs bench kernels venv
 
 train: $(INSTALLED)
 	$(BIN)/rltool train agent=ppo env=CartPole-v1 $(ARGS)
@@ -23,6 +23,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/generate.py
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/run.py $(ARGS)
