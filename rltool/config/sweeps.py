@@ -71,6 +71,11 @@ class SweepDraft:
         return _place(jobs, now)
 
 
+def fresh_folder(kind: str, now: datetime) -> Path:
+    """For runs that belong together, where the user has named no folder."""
+    return Path("outputs", f"{now:%Y-%m-%d_%H-%M-%S}_{kind}_{secrets.token_hex(2)}")
+
+
 @contextmanager
 def blamed_on(varied: dict[str, str]) -> Iterator[None]:
     """Adds to a refusal which job it is about."""
@@ -109,7 +114,7 @@ def _label(varied: dict[str, str]) -> str:
 
 def _place(jobs: list[SweepJob], now: datetime) -> Sweep:
     """Gives each job a run directory of its own, in which it goes on from wherever it was."""
-    fresh = Path("outputs", f"{now:%Y-%m-%d_%H-%M-%S}_sweep_{secrets.token_hex(2)}")
+    fresh = fresh_folder("sweep", now)
     folders = [Path(each.job.config.get("run_dir") or fresh).expanduser() for each in jobs]
     named = [folder / name for folder, name in zip(folders, _names(jobs), strict=True)]
     for each, path in zip(jobs, _with_earlier_runs(jobs, named), strict=True):

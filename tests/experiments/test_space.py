@@ -2,7 +2,7 @@ import pytest
 
 from rltool.config.catalog import PACKAGED, Catalog
 from rltool.errors import UsageError
-from rltool.experiments.tuning import plan_search
+from rltool.experiments.tuning.plan import plan_search
 from rltool.experiments.tuning.space import corners, load_space
 
 ENVS = {
@@ -17,11 +17,21 @@ def spelled(space):
     return {key: str(dimension) for key, dimension in space.items()}
 
 
-@pytest.mark.parametrize("agent", Catalog().options("agent"))
-def test_every_agent_ships_a_space_that_it_accepts(agent):
+@pytest.mark.parametrize(
+    "agent", sorted(Catalog().options("agent").keys() & Catalog().options("search").keys())
+)
+def test_an_agent_accepts_the_space_that_it_ships(agent):
     plan = plan_search([f"agent={agent}", f"env={ENVS.get(agent, 'CartPole-v1')}"])
     assert plan.space == load_space(agent, {}, Catalog())
     assert len(plan.space) >= 3
+
+
+def test_an_agent_without_a_space_searches_what_every_agent_has(tmp_path):
+    (tmp_path / "agent").mkdir()
+    (tmp_path / "agent/fresh.yaml").write_text(f"_target_: {tmp_path}/fresh.py:Fresh")
+    (tmp_path / "fresh.py").write_text("from rltool.agents import A2C\nclass Fresh(A2C): ...")
+    plan = plan_search(["agent=fresh"], [str(tmp_path)])
+    assert [*plan.space] == ["agent.learning_rate", "agent.gamma"]
 
 
 def test_a_users_file_builds_on_the_packaged_one_and_the_command_line_wins(tmp_path):

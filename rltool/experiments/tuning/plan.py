@@ -1,9 +1,8 @@
 """From a command line to a search whose every corner has been checked."""
 
-import secrets
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from datetime import datetime
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from rltool.config.arguments import as_path, required_value, split_argument
 from rltool.config.catalog import Catalog
 from rltool.config.jobs import compose_job
+from rltool.config.sweeps import fresh_folder
 from rltool.errors import UsageError
 from rltool.experiments.tuning.space import Space, corners, load_space
 from rltool.settings import Count, Settings
@@ -35,6 +35,7 @@ class SearchSettings(Settings):
 _COUNTS = [field.name for field in fields(SearchSettings)]
 _OWN_KEYS = (*_COUNTS, "search", "study")
 _NOT_FOR_A_STUDY = ("run_dir", "hydra.run.dir", "resume")
+_ANY_AGENTS_SPACE = "shared/base"
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,10 @@ def plan_search(words: Sequence[str], config_dirs: Sequence[str] = ()) -> Plan:
     catalog = Catalog(config_dirs)
     name = own.get("search") or _agents_space(arguments, start, catalog)
     space = load_space(None if name == "none" else name, changes, catalog)
-    fresh = f"outputs/{time.strftime('%Y-%m-%d_%H-%M-%S')}_tune_{secrets.token_hex(2)}"
-    directory = Path(as_path("study", own.get("study", fresh)))
+    if "study" in own:
+        directory = Path(as_path("study", own["study"]))
+    else:
+        directory = fresh_folder("tune", datetime.now())
     plan = Plan(directory, settings, space, start, arguments, config_dirs)
     for values in corners(space):
         try:
@@ -101,9 +104,10 @@ def _divide(words: Sequence[str]) -> tuple[dict[str, str], dict[str, str], list[
         key, value = split_argument(word.lstrip("+")) if "=" in word else (word, "")
         if key in _NOT_FOR_A_STUDY:
             raise UsageError(f"{key} is for one run. Name the folder of a search with study=DIR.")
-        if key in _OWN_KEYS or key.startswith("search."):
-            value = required_value("tune", key, value)
-            (own if key in _OWN_KEYS else changes)[key.removeprefix("search.")] = value
+        if key in _OWN_KEYS:
+            own[key] = required_value("tune", key, value)
+        elif key.startswith("search."):
+            changes[key.removeprefix("search.")] = required_value("tune", key, value)
         elif value and key != "seed" and (meant := get_close_matches(key, _OWN_KEYS, 1, 0.8)):
             raise UsageError(f"There is no setting {key}. Did you mean {meant[0]}?")
         else:
@@ -129,12 +133,13 @@ def _compose_start(arguments: list[str], config_dirs: Sequence[str]) -> dict[str
     return start
 
 
-def _agents_space(arguments: list[str], start: dict[str, Any], catalog: Catalog) -> str | None:
+def _agents_space(arguments: list[str], start: dict[str, Any], catalog: Catalog) -> str:
     """Named as the agent was typed, or else as its class, which an experiment may have chosen."""
     typed = [word.removeprefix("agent=") for word in arguments if word.startswith("agent=")]
     target = str(settings_of(start).get("agent")).replace(":", ".").rpartition(".")[2]
     spaces = {_plain(name): name for name in catalog.options("search")}
-    return next(filter(None, (spaces.get(_plain(name)) for name in [*typed[-1:], target])), None)
+    names = map(_plain, [*typed[-1:], target])
+    return next((spaces[name] for name in names if name in spaces), _ANY_AGENTS_SPACE)
 
 
 def _plain(name: str) -> str:
