@@ -14,8 +14,13 @@ __all__ = ["main"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line and returns its exit status."""
+    words = sys.argv[1:] if argv is None else argv
     try:
-        arguments = parse_command_line(sys.argv[1:] if argv is None else argv)
+        if words and words[0] == "__complete":  # a shell, at a Tab: too often to wait for rich
+            from rltool.cli.completion import answer
+
+            return answer(*words[1:])
+        arguments = parse_command_line(words)
         if isinstance(arguments, str):
             print(arguments)
             return 0

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
+from rltool.cli.commands import config_dir_flags
 from rltool.cli.output import counted, format_return, print_command, print_table, say
 from rltool.cli.status import FAILED
 from rltool.config.arguments import split_argument
@@ -38,9 +39,9 @@ def run(arguments: Namespace) -> int:
         return FAILED
     advised = dict.fromkeys(finding.setting for finding in report.findings if finding.setting)
     agent = "ppo" if "ppo" in report.agents else report.agents[-1]
-    folders = [word for folder in arguments.config_dirs for word in ("--config-dir", folder)]
+    flags = config_dir_flags(arguments.config_dirs)
     say("\nStart with:")
-    print_command("rltool", "train", f"agent={agent}", *env_words, *advised, *folders)
+    print_command("rltool", "train", f"agent={agent}", *env_words, *advised, *flags)
     return 0
 
 

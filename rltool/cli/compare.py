@@ -6,12 +6,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from rltool.cli.commands import COMMANDS
 from rltool.cli.output import print_table, say
 from rltool.config.arguments import as_path, required_value, split_argument
 from rltool.errors import UsageError, suggest
 from rltool.storage.extras import require_extra
 
-_KEYS = ("output", "threshold", "pool", "curve")
+_KEYS = COMMANDS["compare"].keys
 
 
 def run(arguments: Namespace) -> int:
@@ -26,7 +27,9 @@ def run(arguments: Namespace) -> int:
     require_extra("compare", "scipy", "rltool compare")
     if output:
         require_extra("compare", "matplotlib", "Plotting")
-    from rltool.experiments.comparing import check_output, compare, sections, write_files
+    from rltool.experiments.comparing.comparison import compare
+    from rltool.experiments.comparing.files import check_output, write_files
+    from rltool.experiments.comparing.tables import sections
 
     if output:
         check_output(output)

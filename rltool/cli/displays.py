@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from rich.console import Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from rltool.cli.output import format_return, print_table, say, stdout
+from rltool.cli.output import can_redraw, format_return, print_table, say, stdout
 from rltool.trainers import Progress, Watcher
 
 _SECONDS_BETWEEN_LINES = 10.0
@@ -18,36 +17,28 @@ _BAR_WIDTH = 20
 
 
 @contextmanager
-def display(
-    *, about: dict[str, str] | None = None, label: str = "", alone: bool = True
-) -> Iterator[Watcher]:
-    """A watcher for one run.
-
-    `about` joins the list of what was built; without it there is no list. `label` tells a sweep's
-    jobs apart. Only a run that has the terminal to itself, `alone`, can redraw it.
-    """
-    if alone and stdout.is_terminal and not stdout.is_dumb_terminal:
+def display(about: dict[str, str]) -> Iterator[Watcher]:
+    """A watcher for one run. `about` joins the list of what was built."""
+    if can_redraw(stdout):
         # Redrawn when there is news, and not by a thread that would compete with training.
-        live = Live(console=stdout, auto_refresh=False, transient=about is None)
+        live = Live(console=stdout, auto_refresh=False)
         try:
-            yield _Bar(about, label, live)
+            yield _Bar(about, live)
         finally:
             live.stop()
     else:
-        yield _Lines(about, label)
+        yield _Lines(about)
 
 
 class _Display(Watcher):
-    def __init__(self, about: dict[str, str] | None, label: str) -> None:
+    def __init__(self, about: dict[str, str]) -> None:
         self.about = about
-        self.label = f"{label}: " if label else ""
         self.budget = 0
 
     def started(self, parts: dict[str, str], timesteps: int) -> None:
         self.budget = timesteps
-        if self.about is not None:
-            print_table((parts | self.about).items())
-            say()
+        print_table((parts | self.about).items())
+        say()
 
     def pace(self, progress: Progress) -> list[str]:
         facts = [f"{progress.timesteps:,} / {self.budget:,} steps"]
@@ -71,12 +62,12 @@ class _Lines(_Display):
         is_due = now >= self.next_line_at or progress.timesteps >= self.budget
         if is_due and progress != self.last_printed:
             self.next_line_at, self.last_printed = now + _SECONDS_BETWEEN_LINES, progress
-            say(self.label, ", ".join(self.pace(progress) + self.returns(progress)))
+            say(", ".join(self.pace(progress) + self.returns(progress)))
 
 
 class _Bar(_Display):
-    def __init__(self, about: dict[str, str] | None, label: str, live: Live) -> None:
-        super().__init__(about, label)
+    def __init__(self, about: dict[str, str], live: Live) -> None:
+        super().__init__(about)
         self.live = live
 
     def started(self, parts: dict[str, str], timesteps: int) -> None:
@@ -89,4 +80,4 @@ class _Bar(_Display):
         bar = ProgressBar(total=self.budget, completed=progress.timesteps, width=_BAR_WIDTH)
         rows.add_row(bar, "  ".join(self.pace(progress)))
         rows.add_row("", "  ".join(self.returns(progress)))
-        self.live.update(Group(self.label, rows) if self.label else rows, refresh=True)
+        self.live.update(rows, refresh=True)

@@ -10,14 +10,9 @@ from rltool.errors import UsageError
 from rltool.storage import write_json
 from rltool.storage.outputs import check_output
 
-_KEYS = (
-    *("checkpoint", "episodes", "seed", "deterministic", "max_episode_steps", "env", "output"),
-    *("video", "video_episodes", "render", "trust", "vec_normalize"),
-)
-
 
 def run(arguments: Namespace) -> int:
-    settings = read_settings("eval", arguments.words, _KEYS)
+    settings = read_settings("eval", arguments.words)
     output, video = settings.pop("output", None), settings.get("video")
     if output is not None:
         check_output(output, "output", _is_a_result)
@@ -49,7 +44,7 @@ def run(arguments: Namespace) -> int:
         )
     if video is not None:
         filmed = settings.get("video_episodes") or 1
-        more = " (video_episodes= takes more)" * (filmed < episodes)
+        more = " (video_episodes= takes more)" if filmed < episodes else ""
         say(f"Filmed {counted(filmed, 'episode')} in {video}{more}")
     if output is not None:
         write_json(output, result.as_dict())

@@ -10,11 +10,9 @@ from rltool.errors import UsageError, suggest
 from rltool.settings import convert
 from rltool.storage.outputs import check_output
 
-_KEYS = ("checkpoint", "output", "agent", "trust", "vec_normalize")
-
 
 def run(arguments: Namespace) -> int:
-    settings = read_settings("export", arguments.words, _KEYS)
+    settings = read_settings("export", arguments.words)
     output: Path | None = settings.get("output")
     if output is None or output.suffix.lower() not in (".onnx", ".pt2"):
         raise UsageError("Name a file that ends in .onnx or .pt2: output=policy.onnx")

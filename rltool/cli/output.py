@@ -6,7 +6,7 @@ import shutil
 import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from types import TracebackType
 
@@ -29,13 +29,17 @@ def say(*parts: str | tuple[str, str]) -> None:
     stdout.print(Text.assemble(*parts), soft_wrap=True)
 
 
+def can_redraw(console: Console) -> bool:
+    return console.is_terminal and not console.is_dumb_terminal
+
+
 def format_return(value: float) -> str:
     """One decimal, or three significant digits for an env whose rewards are small."""
     return f"{value:.1f}" if abs(value) >= 10 or value == 0 else f"{value:#.3g}"
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def say_mean_return(mean: float, std: float, episodes: int) -> None:
@@ -80,12 +84,17 @@ def print_error(error: Exception) -> None:
         traceback.print_exception(type(error), error, frames)
 
 
+def notices_shown() -> AbstractContextManager[None]:
+    """Shows what the library logs."""
+    return notices_sent_to(_NoticeHandler(logging.WARNING))
+
+
 @contextmanager
-def notices_shown() -> Iterator[None]:
-    """Shows what the library logs. Nested uses show it once."""
+def notices_sent_to(handler: logging.Handler) -> Iterator[None]:
+    """Meanwhile, what the library logs goes to no other handler."""
     logger = logging.getLogger("rltool")
     before = logger.handlers, logger.propagate
-    logger.handlers, logger.propagate = [_NoticeHandler(logging.WARNING)], False
+    logger.handlers, logger.propagate = [handler], False
     try:
         yield
     finally:

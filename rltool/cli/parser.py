@@ -1,17 +1,12 @@
-"""The commands, their flags and their help. Imports next to nothing, so that help is instant."""
+"""Reads a command line. Imports next to nothing, so that help is instant."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from rltool import __version__
+from rltool.cli.commands import CFG, COMMANDS, CONFIG_DIR, MULTIRUN, help_text
 from rltool.errors import UsageError, suggest
-
-
-def _in_order_of_use(file: Path) -> tuple[bool, bool, str]:
-    return file.stem != "train", file.stem != "eval", file.stem
-
 
 _OVERVIEW = """\
 Reinforcement learning from the command line.
@@ -27,12 +22,6 @@ examples:
 
 `rltool COMMAND --help` says more, and `rltool --version` gives the version."""
 
-# A command is a module of this package and a text of the same name, whose first line sums it up.
-_HELP = {
-    file.stem: file.read_text(encoding="utf-8").rstrip()
-    for file in sorted(Path(__file__).with_name("help").glob("*.txt"), key=_in_order_of_use)
-}
-
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -42,28 +31,38 @@ class _Parser(ArgumentParser):
 def parse_command_line(argv: Sequence[str]) -> Namespace | str:
     """The command with its flags and other `words`, or else the text that was asked for."""
     words = list(argv)
-    command = next((word for word in words if word in _HELP), None)
+    command = next((word for word in words if word in COMMANDS), None)
     if "--version" in words:
         return f"rltool {__version__}"
-    if not words or words[0] == "help" or {"-h", "--help"} & {*words}:
-        lines = (f"  {name:9}{text.splitlines()[0]}" for name, text in _HELP.items())
-        return _HELP[command] if command else _OVERVIEW.format(commands="\n".join(lines))
+    if not words or words[0] == "help" or "-h" in words or "--help" in words:
+        return help_text(command) if command else _overview()
+    # A later word may only look like a command, as the folder does in `rltool compar train`.
+    if words[0] != command and "=" not in words[0] and not words[0].startswith("-"):
+        raise UsageError(f"There is no command {words[0]!r}. {suggest(words[0], COMMANDS)}")
     if command is None:
-        if "=" in words[0] or words[0].startswith("-"):
-            raise UsageError(f"Name a command, as in: rltool train {' '.join(words)}")
-        raise UsageError(f"There is no command {words[0]!r}. {suggest(words[0], _HELP)}")
+        raise UsageError(f"Name a command, as in: rltool train {' '.join(words)}")
 
-    parser = _Parser(prog=f"rltool {command}", add_help=False, allow_abbrev=False)
-    parser.add_argument("words", nargs="*")
-    if command == "train":
-        parser.add_argument("-m", "--multirun", action="store_true")
-        parser.add_argument("-c", "--cfg", choices=["job"])
-        # Hydra's users add it to --cfg, whose output is always resolved here.
-        parser.add_argument("--resolve", action="store_const", dest="cfg", const="job")
-    if "--config-dir" in _HELP[command]:
-        parser.add_argument("-cd", "--config-dir", action="append", default=[], dest="config_dirs")
+    parser = _parser_for(command)
     words.remove(command)
     arguments, unknown = parser.parse_known_intermixed_args(words, Namespace(command=command))
     if unknown:
         parser.error(f"There is no flag {unknown[0]}. Settings are key=value, with no dashes.")
     return arguments
+
+
+def _overview() -> str:
+    lines = (f"  {name:12}{help_text(name).splitlines()[0]}" for name in COMMANDS)
+    return _OVERVIEW.format(commands="\n".join(lines))
+
+
+def _parser_for(command: str) -> ArgumentParser:
+    parser = _Parser(prog=f"rltool {command}", add_help=False, allow_abbrev=False)
+    parser.add_argument("words", nargs="*")
+    flags = COMMANDS[command].flags
+    if MULTIRUN in flags:
+        parser.add_argument(*MULTIRUN.names, action="store_true")
+    if CFG in flags:
+        parser.add_argument(*CFG.names, choices=CFG.takes)
+    if CONFIG_DIR in flags:
+        parser.add_argument(*CONFIG_DIR.names, action="append", default=[], dest="config_dirs")
+    return parser

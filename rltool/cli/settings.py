@@ -1,18 +1,21 @@
-"""The `key=value` settings of the commands that compose no config."""
+"""The `key=value` settings of the commands that open a checkpoint."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rltool.cli.commands import COMMANDS
 from rltool.config.arguments import as_path, split_argument
 from rltool.errors import UsageError, suggest
 
-_PATH_KEYS = ("checkpoint", "output", "video", "vec_normalize")
 _WORDS = {"true": True, "false": False, "null": None}
 
 
-def read_settings(command: str, words: Sequence[str], keys: Collection[str]) -> dict[str, Any]:
-    """Where `env` is among the keys, `env=ID` and `env.key=value` make one nested dict."""
+def read_settings(command: str, words: Sequence[str]) -> dict[str, Any]:
+    """`env=ID` and `env.key=value`, for a command that takes them, make one nested dict."""
+    keys = {**COMMANDS[command].keys}
+    if COMMANDS[command].borrows == "env":
+        keys["env"] = ()
     settings: dict[str, Any] = {}
     for word in words:
         if "=" not in word and Path(word).exists():
@@ -24,7 +27,7 @@ def read_settings(command: str, words: Sequence[str], keys: Collection[str]) -> 
         elif key not in keys:
             raise UsageError(f"rltool {command} has no setting {key!r}. {suggest(key, keys)}")
         else:
-            settings[key] = Path(as_path(key, value)) if key in _PATH_KEYS else _literal(value)
+            settings[key] = Path(as_path(key, value)) if keys[key] == "path" else _literal(value)
     if "checkpoint" not in settings:
         raise UsageError(f"Say which policy: rltool {command} checkpoint=RUN_DIR")
     return settings

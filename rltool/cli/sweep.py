@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from rltool.cli.commands import config_dir_flags
 from rltool.cli.output import counted, print_command, say
 from rltool.cli.status import FAILED, INTERRUPTED, MISUSED
 from rltool.cli.sweep_display import SweepDisplay
@@ -14,7 +15,9 @@ from rltool.cli.sweep_report import print_failures, print_scores
 from rltool.config.sweeps import Sweep, SweepDraft, blamed_on
 from rltool.errors import UsageError
 from rltool.experiments.outcomes import Outcome
-from rltool.experiments.sweeping import INTERRUPTION, Board, Ending, Launcher, open_launcher
+from rltool.experiments.sweeping.board import Board
+from rltool.experiments.sweeping.choice import open_launcher
+from rltool.experiments.sweeping.launcher import INTERRUPTION, Ending, Launcher
 
 
 def run(arguments: Namespace) -> int:
@@ -99,7 +102,7 @@ def _suggest_next(sweep: Sweep, endings: list[Ending], arguments: Namespace) -> 
             say("\n", ("Interrupted.", "bold yellow"), " To go on:")
         else:
             say("\nTo try the failed jobs again:")
-        flags = [word for folder in arguments.config_dirs for word in ("--config-dir", folder)]
+        flags = config_dir_flags(arguments.config_dirs)
         place = [] if sweep.is_named else [f"hydra.sweep.dir={sweep.directory}"]
         print_command("rltool", "train", "-m", *flags, *arguments.words, *place)
     if finished:
@@ -111,4 +114,6 @@ def _suggest_next(sweep: Sweep, endings: list[Ending], arguments: Namespace) -> 
 def _exit_status(ending: Ending) -> int:
     if ending.outcome.score is not None:
         return 0
-    return INTERRUPTED if ending.is_interruption else MISUSED if ending.is_refusal else FAILED
+    if ending.is_interruption:
+        return INTERRUPTED
+    return MISUSED if ending.is_refusal else FAILED

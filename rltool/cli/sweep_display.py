@@ -11,9 +11,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from rltool.cli.output import format_return, say, stdout
+from rltool.cli.output import can_redraw, format_return, say, stdout
 from rltool.config.sweeps import SweepJob
-from rltool.experiments.sweeping import Board, Ending, News
+from rltool.experiments.sweeping.board import Board, News
+from rltool.experiments.sweeping.launcher import Ending
 
 _SECONDS_BETWEEN_LINES = 30.0
 _MOST_BARS = 12
@@ -30,7 +31,7 @@ class SweepDisplay:
         self._began_at = time.monotonic()
         self._next_line_at = self._began_at + _SECONDS_BETWEEN_LINES
         self._live = Live(console=stdout, auto_refresh=False, transient=True)
-        if stdout.is_terminal and not stdout.is_dumb_terminal:
+        if can_redraw(stdout):
             self._live.start()
 
     def close(self) -> None:

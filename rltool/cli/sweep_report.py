@@ -6,7 +6,7 @@ from statistics import fmean, stdev
 
 from rltool.cli.output import counted, format_return, print_table, say
 from rltool.config.sweeps import SweepJob
-from rltool.experiments.sweeping import Ending
+from rltool.experiments.sweeping.launcher import Ending
 
 
 def print_scores(jobs: list[SweepJob], endings: Mapping[int, Ending]) -> None:
@@ -35,7 +35,7 @@ def _figures(group: list[Ending | None]) -> list[str]:
     finished = [each.summary for each in group if each and each.outcome.score is not None]
     seeds = str(len(group)) if len(finished) == len(group) else f"{len(finished)} of {len(group)}"
     if not finished:
-        return [seeds, *"----"]
+        return [seeds, "-", "-", "-", "-"]
     scores, steps, seconds = (
         [each[key] for each in finished] for key in ("mean_return", "timesteps", "train_s")
     )

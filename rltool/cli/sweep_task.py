@@ -9,10 +9,11 @@ from contextlib import redirect_stderr
 from dataclasses import dataclass, field
 from typing import Any
 
-from rltool.cli.output import notices_shown, print_error
+from rltool.cli.output import notices_sent_to, print_error
 from rltool.errors import UsageError
 from rltool.experiments.outcomes import Outcome
-from rltool.experiments.sweeping import INTERRUPTION, Ending, News
+from rltool.experiments.sweeping.board import News
+from rltool.experiments.sweeping.launcher import INTERRUPTION, Ending
 from rltool.trainers import Progress, Watcher, train
 
 _SECONDS_BETWEEN_POSTS = 0.5
@@ -30,8 +31,7 @@ class Task:
         sys.argv = self.command  # the run records the user's command, and not a worker's
         reporter = _Reporter(self.post)
         try:
-            with notices_shown():
-                logging.getLogger("rltool").handlers = [reporter]
+            with notices_sent_to(reporter):
                 summary = train(self.config, reporter)
         except KeyboardInterrupt:
             return INTERRUPTION

@@ -34,7 +34,7 @@ def _train(job: Job) -> dict[str, Any]:
     about = {"preset": job.preset or "none"}
     if job.experiment:
         about["experiment"] = job.experiment
-    with display(about=about) as watcher:
+    with display(about) as watcher:
         return train(job.config, watcher)
 
 
@@ -60,13 +60,15 @@ def _report(summary: dict[str, Any], budget: int) -> None:
     if is_interrupted:
         print_command("rltool", "train", f"resume={summary['run_dir']}")
     elif is_stopped:
-        print_command("rltool", "train", f"resume={summary['run_dir']}", *_lifting(summary, budget))
+        print_command(
+            "rltool", "train", f"resume={summary['run_dir']}", *_to_go_on(summary, budget)
+        )
     for name in summary.get("agents", [""]):
         print_command("rltool", "eval", f"checkpoint={Path(summary['run_dir'], name)}")
     print_command("tensorboard", "--logdir", summary["run_dir"])
 
 
-def _lifting(summary: dict[str, Any], budget: int) -> list[str]:
+def _to_go_on(summary: dict[str, Any], budget: int) -> list[str]:
     """The overrides with which a stopped run goes on. Its reason names the rule."""
     words = [f"{rule}=null" for rule in re.findall(r"trainer\.\w+", summary["reason"])]
     if summary["timesteps"] >= budget:

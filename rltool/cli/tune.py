@@ -5,6 +5,7 @@ from argparse import Namespace
 from statistics import stdev
 from typing import TYPE_CHECKING
 
+from rltool.cli.commands import config_dir_flags
 from rltool.cli.output import counted, format_return, print_command, print_table, say
 from rltool.cli.status import INTERRUPTED
 from rltool.experiments.outcomes import Outcome
@@ -12,7 +13,9 @@ from rltool.storage.extras import require_extra
 from rltool.storage.flat import spell
 
 if TYPE_CHECKING:
-    from rltool.experiments.tuning import Finalist, Plan, Result
+    from rltool.experiments.tuning.plan import Plan
+    from rltool.experiments.tuning.result import Result
+    from rltool.experiments.tuning.search import Finalist
     from rltool.trainers import Progress
 
 _LONGEST_SILENCE_S = 20.0
@@ -20,7 +23,8 @@ _LONGEST_SILENCE_S = 20.0
 
 def run(arguments: Namespace) -> int:
     require_extra("tune", "optuna", "rltool tune")
-    from rltool.experiments.tuning import plan_search, tune
+    from rltool.experiments.tuning.plan import plan_search
+    from rltool.experiments.tuning.workers import tune
 
     plan = plan_search(arguments.words, arguments.config_dirs)
     try:
@@ -28,7 +32,7 @@ def run(arguments: Namespace) -> int:
     except KeyboardInterrupt:
         say("\n", ("Interrupted.", "bold yellow"), " Finished runs are kept. To go on:")
         words = [word for word in arguments.words if not word.startswith("study=")]
-        flags = [word for folder in arguments.config_dirs for word in ("--config-dir", folder)]
+        flags = config_dir_flags(arguments.config_dirs)
         print_command("rltool", "tune", *flags, *words, f"study={plan.directory}")
         return INTERRUPTED
     _report(plan, result)
@@ -64,7 +68,7 @@ class _Lines:
         if outcome.status != "completed":
             facts.append(f"{outcome.status} ({outcome.cause.rstrip('.')})")
         changes = "".join(f" {key.removeprefix('agent.')}={value}" for key, value in values.items())
-        say(f"{name}: ", (", ".join(facts), "bold"), (changes and f" {changes}", "dim"))
+        say(f"{name}: ", (", ".join(facts), "bold"), (f" {changes}" if changes else "", "dim"))
 
 
 def _report(plan: "Plan", result: "Result") -> None:

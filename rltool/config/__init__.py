@@ -1,5 +1,5 @@
 """From a command line and YAML files to plain, checked data. The only code that knows Hydra.
 
-`arguments` and `catalog` import neither Hydra nor torch, so commands that compose nothing start
-quickly. `jobs` composes one run, and `sweeps` composes and launches many.
+`arguments`, `catalog` and `vocabulary` import neither Hydra nor torch, so commands that compose
+nothing start quickly. `jobs` composes one run, and `sweeps` many.
 """

@@ -25,11 +25,12 @@ from omegaconf.errors import OmegaConfBaseException
 from rltool.config.catalog import GROUPS, SECTIONS, Catalog
 from rltool.config.choices import LAUNCHER, choose
 from rltool.config.layers import Layer, drop_outvoted_sections
-from rltool.config.plain import as_dict, flatten
+from rltool.config.plain import as_dict
 from rltool.config.saved import saved_layer, without_replaced_sections
 from rltool.config.sources import Repository
 from rltool.envs import canonical_env_id
 from rltool.errors import UsageError, suggest
+from rltool.storage.flat import flatten
 
 _PRIMARY = "config"
 
@@ -172,7 +173,8 @@ class Composer(ConfigLoaderImpl):
         if "agents" in composition.config:
             return None  # a preset is for one agent
         agent, env_option = composition.options["agent"], composition.options["env"]
-        own_class = OmegaConf.select(self.files.load_config(f"agent/{agent}").config, "_target_")  # type: ignore[union-attr]
+        file = self.files.load_config(f"agent/{agent}")
+        own_class = OmegaConf.select(file.config, "_target_") if file else None
         if own_class not in (None, OmegaConf.select(composition.config, "agent._target_")):
             return None  # it was tuned for another algorithm
         env_id = str(OmegaConf.select(composition.config, "env.id"))

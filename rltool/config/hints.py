@@ -12,8 +12,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from rltool.config.plain import flatten
 from rltool.errors import UsageError
+from rltool.storage.flat import flatten
 
 Config = dict[str, Any]
 

@@ -11,8 +11,9 @@ from rltool.config.catalog import Catalog
 from rltool.config.composer import Composer, Composition, hydra_errors_explained
 from rltool.config.hints import with_hints
 from rltool.config.overrides import parse_override
-from rltool.config.plain import as_dict, flatten
+from rltool.config.plain import as_dict
 from rltool.errors import UsageError
+from rltool.storage.flat import flatten
 
 _HYDRA_SETTINGS = "hydra.run.dir and, with -m, hydra.sweep.dir, hydra/launcher and hydra.launcher.*"
 

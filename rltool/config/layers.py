@@ -12,10 +12,16 @@ from typing import Any
 from omegaconf import DictConfig
 
 from rltool.config.catalog import SECTIONS
-from rltool.config.plain import as_dict, flatten
+from rltool.config.plain import as_dict
+from rltool.storage.flat import flatten
 
 # These are nearly always typed, and a recipe that names neither is meant for any.
 _PORTABLE_SECTIONS = ("agent", "env")
+
+
+def target_key(section: str) -> str:
+    """The setting that says what a section is about."""
+    return "env.id" if section == "env" else f"{section}._target_"
 
 
 @dataclass
@@ -38,7 +44,7 @@ class Layer:
 
     def target(self, section: str) -> str | None:
         """The class, or for an env the id, that the values name."""
-        return self.settings().get("env.id" if section == "env" else f"{section}._target_")
+        return self.settings().get(target_key(section))
 
     def names_in(self, section: str) -> set[str]:
         return {key.split(".")[1] for key in self.settings() if key.startswith(f"{section}.")}

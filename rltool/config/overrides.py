@@ -27,9 +27,9 @@ def parse_override(argument: str, *, sweeping: bool) -> Override:
     is_one_value = override is not None and not override.is_sweep_override()
     if key.lstrip("+") in _PATH_KEYS:
         if value != "null":
-            override = _parse(f"{key}={quote(as_path(key, value))}")
+            override = _parse(f"{key}={_quote(as_path(key, value))}")
     elif not is_one_value and _names_a_file(value):
-        override = _parse(f"{key}={quote(as_path(key, value))}")
+        override = _parse(f"{key}={_quote(as_path(key, value))}")
     elif override is None:
         override = _parse(f"{key}={_quote_where_needed(value, sweeping)}")
 
@@ -64,13 +64,13 @@ def _quote_where_needed(value: str, sweeping: bool) -> str:
         return f"[{_quote_items(flat_list[1])}]"
     if value.startswith(("[", "{")):
         return value
-    return _quote_items(value) if sweeping else quote(as_path("", value))
+    return _quote_items(value) if sweeping else _quote(as_path("", value))
 
 
 def _quote_items(items: str) -> str:
     stripped = map(str.strip, items.split(","))
-    return ",".join(item if _parse(f"_={item}") else quote(as_path("", item)) for item in stripped)
+    return ",".join(item if _parse(f"_={item}") else _quote(as_path("", item)) for item in stripped)
 
 
-def quote(text: str) -> str:
+def _quote(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()

@@ -4,10 +4,6 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from rltool.storage.flat import flatten
-
-__all__ = ["as_dict", "flatten"]
-
 
 def as_dict(config: DictConfig, **options: Any) -> dict[str, Any]:
     return cast(dict[str, Any], OmegaConf.to_container(config, **options))

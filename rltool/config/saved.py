@@ -7,7 +7,7 @@ from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 
 from rltool.config.catalog import SECTIONS
-from rltool.config.layers import Layer
+from rltool.config.layers import Layer, target_key
 from rltool.config.plain import as_dict
 from rltool.envs import canonical_env_id
 from rltool.errors import UsageError
@@ -54,7 +54,7 @@ def without_replaced_sections(saved: Layer, later: list[Layer]) -> Layer:
     values: Any = saved.values.copy()
     named = {key: value for layer in later for key, value in layer.settings().items()}
     for section in SECTIONS:
-        key = "env.id" if section == "env" else f"{section}._target_"
+        key = target_key(section)
         if key not in named:
             continue
         if is_same_target(saved.target(section), _full_name(section, str(named[key]))):

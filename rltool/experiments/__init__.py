@@ -1,4 +1,1 @@
-"""Questions that take many runs to answer: `comparing` and `tuning`.
-
-Each needs an extra, so neither is imported here.
-"""
+"""Questions that take many runs to answer: `sweeping`, `tuning` and `comparing`."""

@@ -38,6 +38,7 @@ def test_a_mistake_in_train_is_refused_and_writes_nothing(train, users_folder, t
     ("typed", "fact"),
     [
         ("trian", "Did you mean train"),
+        ("compar train", "Did you mean compare"),
         ("env=CartPole-v1", "rltool train env=CartPole-v1"),
         ("list agents", "Did you mean agent"),
         ("eval", "checkpoint=RUN_DIR"),

@@ -2,8 +2,9 @@ import shutil
 
 import pytest
 
-from rltool.experiments.comparing import compare, sections
+from rltool.experiments.comparing.comparison import compare
 from rltool.experiments.comparing.plots import draw_curves
+from rltool.experiments.comparing.tables import sections
 from tests.experiments.fake_runs import write_group, write_run
 
 A2C = {"_target_": "rltool.agents.A2C", "gamma": 0.9, "epochs": 1}

@@ -90,10 +90,14 @@ def _pair_table(ranking: Ranking) -> list[list[str]]:
 
 def _row(group: Group, threshold: float) -> list[str]:
     runs, (steps, reached) = len(group.runs), group.steps_to(threshold)
-    pooled = f" ({runs} runs)" * (runs != group.seeds)
+    seeds = str(group.seeds)
+    if runs != group.seeds:
+        seeds += f" ({runs} runs)"
+    if group.missing:
+        seeds += f" (+{group.missing} missing)"
     return [
         printable(group.label),
-        f"{group.seeds}{pooled}" + f" (+{group.missing} missing)" * bool(group.missing),
+        seeds,
         printable(group.budget),
         _number(group.scores.mean()),
         _number(group.iqm),

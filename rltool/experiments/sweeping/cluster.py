@@ -113,10 +113,11 @@ class _Preemptible:
             ending = INTERRUPTION
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
         # A preemption can begin with SIGTERM, and a job that ended then would count as done.
-        for _ in range(_SECONDS_TO_AWAIT_REQUEUE if ending.is_interruption else 0):
-            if warnings:
-                requeue(warnings[0], None)  # and exits
-            time.sleep(1)
+        if ending.is_interruption:
+            for _ in range(_SECONDS_TO_AWAIT_REQUEUE):
+                if warnings:
+                    requeue(warnings[0], None)  # and exits
+                time.sleep(1)
         return ending
 
     def checkpoint(self) -> Any:

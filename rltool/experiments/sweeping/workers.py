@@ -121,7 +121,8 @@ class _Worker:
         except BrokenExecutor as error:
             if self._is_interrupted:
                 return index, INTERRUPTION
-            how = "".join(f" with {code}" for code in re.findall(r"\{(\w+\(-?\d+\))", str(error)))
+            code = re.search(r"\{(\w+\(-?\d+\))", str(error))  # loky writes {SIGSEGV(-11)}
+            how = f" with {code[1]}" if code else ""
             cause = f"its process died{how}, as when native code crashes or memory runs out"
             return index, Ending(Outcome(None, "failed", cause))
 

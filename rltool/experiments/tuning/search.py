@@ -73,7 +73,8 @@ class Search(Watcher):
             for finalist, seed in itertools.product(finalists, self._plan.fresh_seeds)
             if seed not in finalist.outcomes
         ]:
-            if not sum(self._run_final(finalist, seed) for finalist, seed in pending):
+            were_free = [self._run_final(finalist, seed) for finalist, seed in pending]
+            if not any(were_free):
                 self._wait()
         return finalists
 

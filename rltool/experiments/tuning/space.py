@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-from rltool.config.catalog import Catalog
+from rltool.config.catalog import SUFFIXES, Catalog
 from rltool.errors import UsageError, suggest
 from rltool.experiments.settings import is_number
 from rltool.storage.documents import parse_yaml, read_yaml
@@ -101,12 +101,12 @@ def corners(space: Space) -> Iterator[dict[str, str]]:
     ]
     yield from rows
     if groups := [key for key in space if "." not in key]:
-        for picks in islice(product(*map(examples.__getitem__, groups)), _MOST_COMBINATIONS):
+        for picks in islice(product(*(examples[key] for key in groups)), _MOST_COMBINATIONS):
             yield from (row | dict(zip(groups, picks, strict=True)) for row in rows)
 
 
 def _find(name: str, catalog: Catalog) -> Path:
-    if name.endswith((".yaml", ".yml")):
+    if name.endswith(SUFFIXES):
         return Path(name).expanduser()
     if file := catalog.find(f"search/{name}"):
         return file
