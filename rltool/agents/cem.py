@@ -88,7 +88,7 @@ class CEM(Agent):
         minibatches = Minibatches(elite, settings.batch_size)
         for _ in range(settings.epochs):
             mask, gathered = minibatches.epoch(tensors, self.generator)
-            metrics = self.finish_epoch(self._compiled_step.scan(mask, *gathered))
+            metrics = self.finish_epoch(self._compiled_step.scan(self.for_backend(mask), *gathered))
         self.policy.encoder.update([memory[name][finished] for name in self.observation_names])
         self._keep_only(memory["valid"] & ~finished)
         return metrics | {"policy/elite_return": threshold}

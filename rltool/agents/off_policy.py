@@ -106,7 +106,7 @@ class OffPolicyAgent(Agent):
         generator = derive_generator(self.seed, "warm-up")
         self.warm_up = RandomBlocks(generator, draw_positive, (self.num_envs, size))
         batch_bytes = 8 * settings.batch_size * self.history_len * sum(leaf.size for leaf in leaves)
-        self._gathers_late = self.memory.is_plain
+        self._gathered_for: tuple[Any, ...] | None = None
         # Priorities must follow each update.
         self._burst = 1 if self.memory.priorities else max(1, self._BYTES_IN_A_BURST // batch_bytes)
 
@@ -139,7 +139,11 @@ class OffPolicyAgent(Agent):
 
     def _update_from_memory(self, count: int) -> dict[str, float]:
         settings, memory = self.settings, self.memory
-        if self._gathers_late and len(memory):
+        # A compiled gather is for one memory and discount, with masks or without.
+        form = memory, settings.gamma, self.policy.masked
+        if self._gathered_for is None and memory.is_plain:
+            self._gathered_for = form
+        if form == self._gathered_for and len(memory):
             index = memory.draw(count, settings.batch_size, self.generator)
             return self.finish_epoch(self.update([self.for_backend(index)]))
         sampled = memory.sample(count, settings.batch_size, self.generator, settings.gamma)

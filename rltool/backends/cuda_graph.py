@@ -1,5 +1,7 @@
 """Replays a function as a CUDA graph: one launch in place of hundreds."""
 
+import gc
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -14,6 +16,8 @@ from rltool.backends.rehearsal import rehearse
 from rltool.errors import UsageError
 
 _WARM_UPS = 3  # in which cuBLAS and cuDNN make their handles and choose their algorithms
+
+_capturing = threading.Lock()  # beginning a capture synchronizes the GPU, which breaks any other
 
 Replay = Callable[[], None]
 
@@ -45,7 +49,8 @@ class Graphs:
         graph = self._graphs.get(key)
         if graph is None or graph.addresses.have_moved():
             try:
-                graph = self._graphs[key] = _Graph(self._function, tensors)
+                with _capturing:
+                    graph = self._graphs[key] = _Graph(self._function, tensors)
             except CaptureError as error:
                 raise UsageError(
                     f"backend=cuda_graph cannot run: {name_of(self._function)} {error}. Use "
@@ -58,10 +63,13 @@ class _Graph:
     def __init__(self, function: Function, tensors: Sequence[Tensor]) -> None:
         self._arguments = [x.clone(memory_format=torch.contiguous_format) for x in tensors]
         state, snapshot = rehearse(function, self._arguments)
+        device = (self._arguments or state)[0].device
+        if any(each.device != device for each in snapshot.live):
+            raise CaptureError(f"changes a tensor that is not on {device}")
         self.addresses = Addresses(state)
         try:
             call = partial(_detached_call, function, self._arguments)
-            self._replay, self._outputs = capture(call, (self._arguments or state)[0].device)
+            self._replay, self._outputs = capture(call, device)
         finally:
             snapshot.restore()
 
@@ -86,6 +94,8 @@ def capture(call: Callable[[], Outputs], device: torch.device) -> tuple[Replay, 
         with torch.cuda.stream(stream):
             for _ in range(_WARM_UPS):
                 call()
+        was_collecting = gc.isenabled()
+        gc.disable()  # destroying an old graph would break this one
         try:
             # Other agents of a ParallelTrainer may be using the GPU meanwhile.
             with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
@@ -93,5 +103,7 @@ def capture(call: Callable[[], Outputs], device: torch.device) -> tuple[Replay, 
         except RuntimeError as error:
             raise CaptureError(f"fails in a capture ({str(error).splitlines()[0]})") from error
         finally:
+            if was_collecting:
+                gc.enable()
             torch.cuda.current_stream().wait_stream(stream)
     return graph.replay, outputs

@@ -18,6 +18,7 @@ from rltool.backends.capturing import (
 )
 
 _TAKE_INDICES = {"index", "index_put", "index_put_"}
+_WRITTEN_UNDECLARED = {"running_mean", "running_var"}  # by batch normalization
 
 
 def rehearse(function: Function, arguments: Sequence[Tensor]) -> tuple[list[Tensor], Snapshot]:
@@ -46,11 +47,13 @@ class _Rehearsal(Watcher):
         self, operation: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        _refuse_if_unfit(operation, args)
-        given = dict(zip((each.name for each in operation._schema.arguments), args, strict=False))
+        names = (each.name for each in operation._schema.arguments)
+        given = dict(zip(names, args, strict=False)) | kwargs
+        _refuse_if_unfit(operation, given)
         for parameter in operation._schema.arguments:
             is_written = parameter.alias_info is not None and parameter.alias_info.is_write
-            for tensor in _tensors_in((given | kwargs).get(parameter.name)):
+            is_written |= parameter.name in _WRITTEN_UNDECLARED
+            for tensor in _tensors_in(given.get(parameter.name)):
                 self._note(tensor, is_written)
         result = operation(*args, **kwargs)
         self._seen.update(tensor.untyped_storage() for tensor in _tensors_in(result))
@@ -69,18 +72,21 @@ class _Rehearsal(Watcher):
             self.snapshot.keep(tensor)
 
 
-def _refuse_if_unfit(operation: Any, args: Any) -> None:
+def _refuse_if_unfit(operation: Any, given: dict[str, Any]) -> None:
     name, tags = operation.overloadpacket.__name__, operation.tags
     if torch.Tag.data_dependent_output in tags or name == "is_nonzero":
         raise CaptureError(READS_BACK)
     if name in _TAKE_INDICES:
-        if any(index.dtype in (torch.bool, torch.uint8) for index in _tensors_in(args[1])):
+        if any(index.dtype in (torch.bool, torch.uint8) for index in _tensors_in(given["indices"])):
             raise CaptureError("indexes with a mask, so a shape depends on values")
     elif torch.Tag.dynamic_output_shape in tags:
         raise CaptureError(f"uses {operation}, whose shape depends on values")
     if name == "lift_fresh":
         raise CaptureError("makes a tensor from Python's or NumPy's numbers")
-    if torch.Tag.nondeterministic_seeded in tags:
+    # Recurrent layers and attention count as random, for a dropout that is off in eval mode.
+    has_dropout = {"dropout", "dropout_p"} & {each.name for each in operation._schema.arguments}
+    is_off = not (given.get("train", True) and (given.get("dropout") or given.get("dropout_p")))
+    if torch.Tag.nondeterministic_seeded in tags and not (has_dropout and is_off):
         raise CaptureError("draws random numbers, which it must take as an argument")
 
 

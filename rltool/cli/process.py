@@ -1,7 +1,6 @@
 """Settings of the whole process, which are the command's to make and not the library's."""
 
 import ctypes
-import gc
 import os
 import platform
 import sys
@@ -10,9 +9,6 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for them
 
 
 def tune_process() -> None:
-    """To be called before torch is imported."""
-    # Importing torch makes a great many objects, which the collector would search over and over.
-    gc.set_threshold(50_000)
     is_tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
     if sys.platform == "linux" and platform.libc_ver()[0] == "glibc" and not is_tuned:
         # A minibatch of images would go back to the system after each step, and fault in anew.

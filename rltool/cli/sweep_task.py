@@ -1,5 +1,6 @@
 """One job of a sweep, in whichever process the launcher sends it to."""
 
+import gc
 import io
 import logging
 import sys
@@ -28,6 +29,7 @@ class Task:
 
     def __call__(self) -> Ending:
         sys.argv = self.command  # the run records the user's command, and not a worker's
+        gc.collect()  # the last job's agent, whose memory can be most of the machine's
         reporter = _Reporter(self.post)
         try:
             with notices_shown():

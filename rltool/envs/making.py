@@ -29,26 +29,31 @@ _FOR_TEAMS = ("num_envs", "kwargs", "wrapper")
 
 
 def make_env(
-    settings: EnvSettings, default_num_envs: int = 1, render_mode: RenderMode = None, cores: int = 1
+    settings: EnvSettings,
+    default_num_envs: int = 1,
+    render_mode: RenderMode = None,
+    cores: int | None = None,
 ) -> Any:
     """A `BatchedEnv`, or a `TeamEnv` for several agents.
 
-    `render_mode` is the first copy's. Gymnasium's own envs spread over up to `cores` processes.
+    `render_mode` is the first copy's. Given `cores`, Gymnasium's own envs spread over up to that
+    many processes, and Atari keeps to as many threads.
     """
     for name, value in vars(settings).items():
         if name not in ("id", "kwargs", "wrappers") and "${" in str(value):
             raise UsageError(f"env.{name} is {value}, and nothing is interpolated here.")
     render_mode = convert(render_mode, RenderMode, "render_mode")
-    creator, count = Creator(settings), settings.num_envs or default_num_envs
+    creator = Creator(settings)
+    count = settings.num_envs or max(default_num_envs, settings.processes or 1)
     if atari := is_atari(creator.source):
-        env = _make_atari(settings, creator.source, count, render_mode)
+        env = _make_atari(settings, creator.source, count, render_mode, cores)
     elif settings.frame_stack is not None:
         raise UsageError(
             f"env.frame_stack is for Atari games, and {settings.id} is none. For a history of "
             "observations use memory=frames, or the wrapper FrameStackObservation."
         )
     else:
-        env = _make_copies(settings, creator, count, render_mode, cores)
+        env = _make_copies(settings, creator, count, render_mode, cores or 1)
     if isinstance(env, BatchedEnv):
         try:
             _configure(env, settings, atari)
@@ -68,7 +73,9 @@ def _configure(env: BatchedEnv, settings: EnvSettings, atari: bool) -> None:
         env.supply_action_bounds(*settings.action_bounds)
 
 
-def _make_atari(settings: EnvSettings, spec: Any, count: int, render_mode: str | None) -> Any:
+def _make_atari(
+    settings: EnvSettings, spec: Any, count: int, render_mode: str | None, cores: int | None
+) -> Any:
     from rltool.envs.atari import make_atari  # it needs the optional ale_py
 
     if choice := settings.choice_for_plain_envs():
@@ -84,7 +91,8 @@ def _make_atari(settings: EnvSettings, spec: Any, count: int, render_mode: str |
                 "standard preprocessing already. Leave it out, or use a vector wrapper."
             )
     frames = settings.frame_stack or 4
-    games = make_atari(spec, count, frames, settings.max_episode_steps, settings.kwargs)
+    kwargs = ({"num_threads": min(count, cores)} if cores else {}) | settings.kwargs
+    games = make_atari(spec, count, frames, settings.max_episode_steps, kwargs)
     if render_mode:
         games.show(render_mode)
     return VectorEnvs(_wrap(games, settings))
@@ -119,8 +127,8 @@ def _make_copies(
     ]
     if settings.vectorization == "async":
         return SpreadEnvs(first, makers, None)
-    if settings.processes and count > 1:
-        return SpreadEnvs(first, makers, min(settings.processes, count))
+    if settings.processes:
+        return SpreadEnvs(first, makers, settings.processes)
     if settings.vectorization == "auto" and count > 1 and is_self_contained(creator, settings):
         processes = usual_processes(creator, count, 1 if render_mode else cores)
         return SpreadEnvs(first, makers, processes, "fork" if processes > 1 else None)

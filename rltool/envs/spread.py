@@ -1,6 +1,7 @@
 """A batch of plain Gymnasium envs, spread over processes that step them at the same time."""
 
 import multiprocessing
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -13,9 +14,10 @@ import numpy as np
 from rltool.arrays import Array, Observation
 from rltool.envs.batched import Outcome
 from rltool.envs.channel import SharedArrays
+from rltool.envs.in_worker import Maker
 from rltool.envs.serial import SerialEnvs
 from rltool.envs.snapshots import load_state, save_state
-from rltool.envs.worker import Maker, Worker
+from rltool.envs.worker import Worker
 
 
 class SpreadEnvs(SerialEnvs):
@@ -58,7 +60,7 @@ class SpreadEnvs(SerialEnvs):
     def _start_workers(
         self, shares: list[range], makers: Sequence[Maker], start_method: str | None, spins: bool
     ) -> None:
-        context = multiprocessing.get_context(start_method)
+        context = multiprocessing.get_context(start_method or _usual_start_method())
         action = (self.num_envs, self.actions.size), self.actions.dtype
         shared = SharedArrays(context, [action, ((self.num_envs,), float), *self._formats])
         self._action, self._rewards, *self._reached = shared.arrays()
@@ -139,3 +141,10 @@ class SpreadEnvs(SerialEnvs):
                 stack.callback(worker.end)
             if self._has_own:
                 super().close()
+
+
+def _usual_start_method() -> str:
+    """The process's own, unless it is one like joblib's, which cannot pass shared memory on."""
+    if (method := multiprocessing.get_start_method()) in ("fork", "forkserver", "spawn"):
+        return method
+    return "fork" if sys.platform == "linux" else "spawn"

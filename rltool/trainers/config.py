@@ -167,7 +167,8 @@ def _complete_env(
     usual = max(choice.agent_class.default_num_envs for choice in choices)
     scopes = [choice.entry.scope or usual for choice in choices]
     if not _is_unresolved(scopes):
-        env.num_envs = env.num_envs or (least_envs if least_envs > 1 else sum(scopes))
+        usual = max(sum(scopes), env.processes or 1)
+        env.num_envs = env.num_envs or (least_envs if least_envs > 1 else usual)
     return form, env
 
 

@@ -1,3 +1,5 @@
+import copy
+
 import gymnasium
 import numpy as np
 import pytest
@@ -210,3 +212,20 @@ def test_a_table_takes_no_memory_and_no_network():
     with pytest.raises(UsageError, match="takes one array"):
         frames = {"_target_": "rltool.memories.FrameMemory", "history_len": 2}
         DQN(spaces.Dict(a=BOX), spaces.Discrete(2), memory=frames)
+
+
+@pytest.mark.parametrize("change", ["memory", "gamma"])
+def test_a_compiled_gather_follows_a_new_memory_or_discount(change):
+    errors = []
+    for backend in ("eager", "native"):
+        env = gymnasium.make("CartPole-v1")
+        agent = small_agent("DQN", env, backend=backend)
+        learn_rounds(agent, env, 10)
+        if change == "memory":
+            agent.memory = copy.deepcopy(agent.memory)
+            agent.memory["reward"].fill_(1000)
+        else:
+            agent.settings.gamma = 0.0
+        agent.timesteps += 4
+        errors.append(agent.learn()["value/td_error"])
+    assert errors[0] == pytest.approx(errors[1], rel=1e-4)

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 from rltool.agents import PPO
 from rltool.backends import cuda_graph, make_backend
 from rltool.backends.capturing import Watcher
+from rltool.backends.rehearsal import rehearse
 from rltool.envs import EnvSettings, wrap_env
 from rltool.errors import UsageError
 from rltool.policy import placement
@@ -151,6 +152,13 @@ def test_what_a_graph_cannot_replay_is_refused_and_leaves_no_trace(name):
     with pytest.raises(UsageError, match=cause):
         step(torch.tensor([3.0, 1.0, 2.0]))
     assert calls == 0
+
+
+def test_attention_without_dropout_is_not_random_and_batch_statistics_are_state():
+    norm, x = torch.nn.BatchNorm1d(2), torch.randn(1, 1, 4, 2)
+    attend = torch.nn.functional.scaled_dot_product_attention
+    rehearse(lambda x: (attend(x, x, x), norm(x[0, 0] + 5)), [x])
+    assert not norm.running_mean.any()
 
 
 def test_state_that_moves_is_followed_and_a_copy_has_its_own(captures):

@@ -41,6 +41,10 @@ def test_joblib_shares_out_the_jobs_and_the_cores(train, summary):
     assert max(threads.values()) <= max(1, os.cpu_count() // 2)
 
 
+def test_a_job_of_joblib_can_have_workers_of_its_own(train):
+    assert train(*SWEEP, *JOBLIB, "seed=0", "env.vectorization=async").status == 0
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("launcher", "cause"),

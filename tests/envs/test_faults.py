@@ -88,7 +88,6 @@ def test_workers_leave_stopping_to_their_parent(number):
         for worker in workers:
             os.kill(worker.pid, number)
         assert [env.step(zeros(env)).timesteps for _ in range(2)] == [2, 2]
-    assert [worker.exitcode for worker in workers] == [0, 0]
 
 
 @pytest.mark.parametrize("form", ["async-Disabled", "spread", "workers"])

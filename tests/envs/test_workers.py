@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from rltool import load_policy
 from rltool.envs import EnvSettings, make_env
 from rltool.envs.spread import SpreadEnvs
 from rltool.errors import UsageError
+from rltool.seeding import global_streams_seeded
 from rltool.trainers import train
 from tests.envs.fakes import Counter, Echo, Faulty
 from tests.envs.forms import batch, play, zeros
@@ -99,6 +101,10 @@ def test_processes_that_cannot_apply_are_refused(settings, message):
 
 
 class Global(Echo):
+    def __init__(self):
+        super().__init__()
+        self.offset = random.random() + np.random.rand()
+
     def step(self, action):
         observation, _, *rest = super().step(action)
         return observation, random.random() + np.random.rand() + torch.rand(()).item(), *rest
@@ -112,6 +118,15 @@ def test_each_worker_has_global_streams_of_its_own_that_follow_the_seed():
         env.restore(snapshot)
         assert env.step(zeros(env)).reward.tolist() == reward.tolist()
     assert first[0]["reward"] != second[0]["reward"]
+
+
+def test_what_a_worker_draws_while_making_its_copies_follows_the_seed():
+    def offsets(seed):
+        with global_streams_seeded(seed), batch("workers", [Global] * 2) as env:
+            return [worker.call("attribute", "offset") for worker in env._workers]
+
+    assert offsets(0) == offsets(0)
+    assert len({*offsets(0), *offsets(1)}) == 4
 
 
 def test_workers_that_are_spawned_and_answers_that_no_pipe_holds():
@@ -152,11 +167,12 @@ def test_a_copy_that_cannot_be_made_in_a_worker_leaves_none():
 
 
 @only_linux
-@pytest.mark.parametrize("ending", ["", "os._exit(0)"])
+@pytest.mark.parametrize("ending", ["", "os._exit(0)", "hang(); os._exit(0)"])
 def test_workers_do_not_outlive_a_parent_that_never_closes_them(ending):
     script = (
         "import multiprocessing, os\nfrom rltool.envs import *\n"
         "env = make_env(EnvSettings(id='CartPole-v1', num_envs=3, processes=3))\n"
+        "hang = lambda: [each.ask_to_step(0) for each in env._workers]  # a request never comes\n"
         f"print(*[each.pid for each in multiprocessing.active_children()], flush=True)\n{ending}"
     )
     # The workers hold the pipe, so it closes only when they have ended.
@@ -187,3 +203,25 @@ def test_a_worker_leaves_its_parents_garbage_alone():
             assert env.reset(0)[0].tolist() == [[0]]
     finally:
         gc.enable()
+
+
+class Tidy(Counter):
+    def __init__(self, file):
+        super().__init__()
+        self.file = file
+
+    def close(self):
+        self.file.write_text("closed")
+
+
+def test_each_copy_is_closed_and_no_descriptor_stays_open(tmp_path):
+    def use():
+        with batch("spread", [partial(Tidy, tmp_path / str(row)) for row in range(4)]) as env:
+            play(env, 1)
+        return env
+
+    kept = [use()]
+    before = len(list(Path("/dev/fd").iterdir()))
+    kept += [use() for _ in range(3)]
+    assert len(list(Path("/dev/fd").iterdir())) <= before + 2  # shared memory's own
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["closed"] * 4

@@ -1,5 +1,6 @@
 """What a worker does: trials until the study is full, and then the finals on fresh seeds."""
 
+import gc
 import itertools
 import signal
 import time
@@ -147,6 +148,7 @@ class Search(Watcher):
     def _train(self, config: dict[str, Any], seed: int, folder: Path) -> Outcome:
         self._leave_if_dismissed()
         self._run_name = f"{folder.parent.name}, seed {seed}"
+        gc.collect()  # the last run's agent, whose memory can be most of the machine's
         summary = train(config | {"seed": seed, "run_dir": str(folder), "resume": "auto"}, self)
         if summary["status"] == "interrupted":
             raise KeyboardInterrupt
