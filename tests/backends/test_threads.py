@@ -75,7 +75,7 @@ def test_random_programs(seed, cut, however_small):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
 
 
-@pytest.mark.parametrize(("width", "is_cut"), [(64, False), (256, True)])
+@pytest.mark.parametrize(("width", "is_cut"), [(32, False), (256, True)])
 def test_an_agent_learns_the_same_and_only_a_large_one_shares(width, is_cut, cut):
     results = []
     for threads in (1, 2):
