@@ -39,7 +39,7 @@ def best_threads(tool: str, workload: str, scale: float, device: str, counts: li
 
     times = {threads: seconds(threads) for threads in counts}
     close = [each for each in counts if times[each] < _TOO_CLOSE_TO_TELL * min(times.values())]
-    if len(close) > 1:
+    for _ in range(2 if len(close) > 1 else 0):  # the very first turn also warmed the library up
         times = {each: min(times[each], seconds(each)) for each in close}
     return min(times, key=times.__getitem__)
 
