@@ -163,7 +163,7 @@ class OffPolicyAgent(Agent):
             "reward",
             "discount",
             *observed,
-            *["weight"] * bool(self.memory.priorities),
+            *(["weight"] if self.memory.priorities else []),
         ]
 
     def before_updates(self) -> None:

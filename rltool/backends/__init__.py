@@ -7,7 +7,7 @@ from rltool.backends.cuda_graph import CudaGraphBackend
 from rltool.backends.eager import EagerBackend
 from rltool.errors import UsageError, suggest
 
-__all__ = ["BACKENDS", "Backend", "Step", "make_backend"]
+__all__ = ["Backend", "Step", "make_backend"]
 
 BACKENDS = ("auto", "eager", "native", "cuda_graph")
 

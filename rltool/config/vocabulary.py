@@ -4,7 +4,6 @@ Finding them takes torch and seconds, so they are kept on disk until rltool or i
 """
 
 import json
-import os
 import sys
 import sysconfig
 import zlib
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 import rltool
+from rltool.caches import cache_folder
 from rltool.config.catalog import PACKAGED
 from rltool.errors import UsageError
 
@@ -53,9 +53,7 @@ def load_vocabulary() -> Vocabulary:
 
 def _cache_file() -> Path:
     """One for each installation."""
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    folder = Path(os.environ.get("RLTOOL_CACHE_DIR") or Path(caches, "rltool"))
-    return folder / f"completion-{_digest([sys.prefix, rltool.__file__])}.json"
+    return cache_folder() / f"completion-{_digest([sys.prefix, rltool.__file__])}.json"
 
 
 def _stamp() -> str:

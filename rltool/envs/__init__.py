@@ -9,7 +9,7 @@ from rltool.envs.isaac_loaders import (
     load_omniverse_isaacgym_env,
 )
 from rltool.envs.making import make_env
-from rltool.envs.registry import canonical_env_id
+from rltool.envs.registry import canonical_env_id as canonical_env_id
 from rltool.envs.settings import EnvSettings
 from rltool.envs.wrapping import wrap_env
 
@@ -18,7 +18,6 @@ __all__ = [
     "EnvSettings",
     "Episode",
     "Step",
-    "canonical_env_id",
     "load_isaacgym_env_preview2",
     "load_isaacgym_env_preview3",
     "load_isaacgym_env_preview4",

@@ -214,7 +214,7 @@ class BatchedEnv(ABC):
             self._lives.counts = lives
 
     def _form(self) -> str:
-        extras = " with masks" * self.masked + " with lives" * bool(self._lives)
+        extras = (" with masks" if self.masked else "") + (" with lives" if self._lives else "")
         return f"{self.num_envs} x {self.observations}{extras} in {self._vectorization}"
 
     def _is_action(self, action: Any) -> bool:
@@ -227,7 +227,7 @@ class BatchedEnv(ABC):
         """All that may be read from an info."""
         entries = filter(None, [*self._watched.values(), self._lives])
         may_mask = self.detects_masks and not self.actions.continuous
-        return [key for entry in entries for key in entry.keys] + [MASK_KEY] * may_mask
+        return [key for entry in entries for key in entry.keys] + ([MASK_KEY] if may_mask else [])
 
     def _guarded(self, work: Callable[[Any], T], argument: Any) -> T:
         try:

@@ -1,6 +1,6 @@
 """The training loop and evaluation, from objects or from a plain config."""
 
-from rltool.trainers.config import complete_config
+from rltool.trainers.config import complete_config as complete_config
 from rltool.trainers.evaluation import Evaluation, evaluate_checkpoint
 from rltool.trainers.job import train
 from rltool.trainers.parallel import ParallelTrainer
@@ -15,7 +15,6 @@ __all__ = [
     "SequentialTrainer",
     "StepTrainer",
     "Watcher",
-    "complete_config",
     "evaluate_checkpoint",
     "train",
 ]

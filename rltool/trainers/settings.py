@@ -46,7 +46,9 @@ class TrainerSettings(Settings):
     def refuse_evaluations(self, reason: str) -> None:
         """Refuses the settings that need evaluations on the way, of which there are none."""
         given = [key for key in ("target_return", "patience_evals") if vars(self)[key] is not None]
-        if given := given + ["eval_interval"] * bool(self.eval_interval):
+        if self.eval_interval:
+            given.append("eval_interval")
+        if given:
             raise UsageError(
                 f"trainer.{given[0]} needs evaluations during training, and {reason}. Leave it out."
             )

@@ -3,7 +3,6 @@
 import ctypes
 import hashlib
 import logging
-import os
 import sys
 import tempfile
 from importlib.metadata import version
@@ -12,6 +11,7 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 from rltool.backends.native import machine, seats
+from rltool.caches import cache_folder
 
 SYMBOL_PREFIX = "rltool_"
 DIGEST_BYTES = 32
@@ -56,15 +56,6 @@ def load_library() -> Library:
     code = build(SYMBOL_PREFIX)
     write_cached(path, code)
     return Library(code)
-
-
-def cache_folder() -> Path:
-    """The user's cache folder for rltool."""
-    if chosen := os.environ.get("RLTOOL_CACHE_DIR"):
-        return Path(chosen)
-    # Unlike Path.home(), this does not raise for a user who has no home.
-    default = os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(os.environ.get("XDG_CACHE_HOME") or default) / "rltool"
 
 
 def cache_key() -> str:

@@ -12,6 +12,4 @@ from rltool.backends.native.operations import (  # noqa: F401
     products,
     reductions,
 )
-from rltool.backends.native.operations.registry import LOWERINGS
-
-__all__ = ["LOWERINGS"]
+from rltool.backends.native.operations.registry import LOWERINGS  # noqa: F401
