@@ -4,9 +4,13 @@
 """
 
 import inspect
+import sys
 from dataclasses import fields
+from functools import cache
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 from rltool import agents
 from rltool.cli.commands import COMMANDS
@@ -21,12 +25,13 @@ PACKAGES = """agents backends cli envs functional memories models noises policy 
     preprocessors rollouts runs schedulers trainers"""
 # The methods that the manual tells users to call or to override.
 METHODS = {
-    "agents.Agent": """learn save load estimate_values state_dict load_state_dict default_components
+    "agents.Agent": """learn save load state_dict load_state_dict default_components
         misfit check set_policy set_memory build_network build_optimizer advance_schedule
         finish_epoch""",
-    "agents.OnPolicyAgent": "improve parameters minibatches deal batch_of forward assess",
+    "agents.OnPolicyAgent": """improve parameters minibatches deal batch_of forward assess
+        estimate_values""",
     "agents.OffPolicyAgent": """usual_components set_replay update value_of transitions_of
-        value_metrics""",
+        value_metrics estimate_values""",
     "backends.Backend": "compile",
     "backends.Step": "scan",
     "envs.BatchedEnv": "reset step close snapshot restore",
@@ -46,8 +51,19 @@ METHODS = {
 NOT_BUILT = {"Backend", "BatchedEnv", "Step", "TrainedPolicy", "TrainedTeam"}
 
 
+@cache
+def module_named(name):
+    if name != "rltool.policy.coopihc":
+        return import_module(name)
+    # CoopIHC needs a venv of its own, and a stand-in is enough to read signatures.
+    base = type("BasePolicy", (), {"default_value": staticmethod(lambda method: method)})
+    import_module("rltool.policy")
+    with patch.dict(sys.modules, {"coopihc.policy.BasePolicy": SimpleNamespace(BasePolicy=base)}):
+        return import_module(name)
+
+
 def public_modules():
-    return [import_module(name) for name in ["rltool", *(f"rltool.{x}" for x in PACKAGES.split())]]
+    return [module_named(name) for name in ["rltool", *(f"rltool.{x}" for x in PACKAGES.split())]]
 
 
 def arguments(name, function):
@@ -71,7 +87,7 @@ def python_surface():
     for owner, methods in METHODS.items():
         module, _, name = f"rltool.{owner}".rpartition(".")
         for method in methods.split():
-            function = getattr(getattr(import_module(module), name), method)
+            function = getattr(getattr(module_named(module), name), method)
             yield from arguments(f"rltool.{owner}.{method}", function)
 
 

@@ -1,6 +1,7 @@
 """Every env as one batched form, in which the ends of episodes are settled."""
 
 from rltool.envs.batched import BatchedEnv, Episode, Step
+from rltool.envs.bidexhands import load_bidexhands_env
 from rltool.envs.isaac_loaders import (
     load_isaacgym_env_preview2,
     load_isaacgym_env_preview3,
@@ -18,6 +19,7 @@ __all__ = [
     "EnvSettings",
     "Episode",
     "Step",
+    "load_bidexhands_env",
     "load_isaacgym_env_preview2",
     "load_isaacgym_env_preview3",
     "load_isaacgym_env_preview4",
