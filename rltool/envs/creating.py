@@ -1,8 +1,11 @@
 """Calls an env's constructor with the arguments that the settings hold."""
 
 import inspect
+import logging
 import re
+import sys
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import gymnasium
@@ -78,6 +81,7 @@ class Creator:
         name, kwargs = self._settings.id, self._settings.kwargs
         try:
             entry = load_env_creator(entry) if isinstance(entry, str) else entry
+            _route_mujoco_warnings()
             known = (self.source.kwargs if isinstance(self.source, EnvSpec) else {}) | given
             taken = {key: value for key, value in known.items() if _takes(entry, key)}
             # Only the names are checked: an env's hints are often narrower than what it accepts.
@@ -113,3 +117,14 @@ def _parameters(creator: Callable[..., Any]) -> list[inspect.Parameter]:
         return list(inspect.signature(creator).parameters.values())
     except ValueError:  # compiled code may have no signature
         return []
+
+
+def _route_mujoco_warnings() -> None:
+    """Left alone, MuJoCo prints a warning for each copy, and writes a log in the working folder."""
+    if (mujoco := sys.modules.get("mujoco")) and mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(_warn_once)
+
+
+@lru_cache(maxsize=100)
+def _warn_once(message: str) -> None:
+    logging.getLogger("rltool").warning("MuJoCo: %s", message)

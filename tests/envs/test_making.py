@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -117,3 +120,19 @@ def test_action_bounds_fill_in_only_what_is_missing(vectorization):
 def test_a_mistake_names_its_cause(name, settings, message):
     with pytest.raises(UsageError, match=message):
         make(name, **settings)
+
+
+def test_mujoco_warns_once_and_leaves_no_log(tmp_path):
+    pytest.importorskip("mujoco")
+    script = """if True:
+        import mujoco
+        from rltool.envs import EnvSettings, make_env
+        env = make_env(EnvSettings(id="InvertedPendulum-v5", num_envs=2, processes=1))
+        for copy in env.envs:
+            copy.unwrapped.data.qpos[0] = float("nan")
+            mujoco.mj_step(copy.unwrapped.model, copy.unwrapped.data)
+    """
+    command = [sys.executable, "-c", script]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert (result.stdout + result.stderr).count("Nan, Inf or huge value") == 1
+    assert not [*tmp_path.iterdir()]
