@@ -1,7 +1,8 @@
 """AMP teaches a style that the env's reward says nothing about.
 
-rltool train agent=amp env=examples/amp_circle.py:Skater agent.task_weight=0 agent.style_weight=1
+rltool train agent=amp env=examples/amp_circle.py:Skater
 
+Its preset sets agent.task_weight=0 and agent.style_weight=1.
 `info/off_circle` and `info/turn` in TensorBoard show the skater settle on the reference motion:
 0 and 0.2. With agent=ppo it stands still, which is all that the env pays for.
 """

@@ -1,6 +1,8 @@
 """CartPole with its velocities hidden, which takes a memory to solve.
 
-rltool train env=examples/hidden_velocity.py:HiddenVelocity model=lstm trainer.timesteps=200000
+rltool train env=examples/hidden_velocity.py:HiddenVelocity
+
+Its preset chooses model=lstm.
 """
 
 import gymnasium

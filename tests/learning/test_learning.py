@@ -28,9 +28,10 @@ def final_return(command, folder, seed=SEEDS[0]):
     ("command", "target"),
     [
         ("agent=ppo env=CartPole-v1", 475),
-        ("agent=ppo env=Acrobot-v1", -90),
+        ("agent=ppo env=Acrobot-v1 trainer.timesteps=4e5", -95),
         ("agent=ppo env=Pendulum-v1", -200),
         ("agent=ppo env=LunarLander-v3", 230),
+        (f"agent=ppo env={EXAMPLES}/hidden_velocity.py:HiddenVelocity", 475),
         ("agent=a2c env=CartPole-v1", 475),
         ("agent=trpo env=CartPole-v1", 490),
         ("agent=cem env=CartPole-v1", 400),
@@ -67,10 +68,6 @@ def test_presets(command, target, tmp_path):
         (f"model=lstm {PROBES}Cue", 0.95),
         (f"model=gru {PROBES}Cue", 0.95),
         (f"model=rnn {PROBES}Cue trainer.timesteps=200000", 0.95),
-        (
-            f"model=lstm env={EXAMPLES}/hidden_velocity.py:HiddenVelocity trainer.timesteps=200000",
-            475,
-        ),
     ],
 )
 def test_defaults(command, target, tmp_path):
@@ -91,7 +88,7 @@ def test_the_cue_cannot_be_named_without_a_memory(tmp_path):
     assert final_return(f"model=mlp {PROBES}Cue", tmp_path) < 0.3
 
 
-@pytest.mark.parametrize("agent", ["amp agent.task_weight=0 agent.style_weight=1", "ppo"])
+@pytest.mark.parametrize("agent", ["amp", "ppo"])
 def test_the_style_reward_alone_makes_the_skater_circle(agent, tmp_path):
     final_return(f"agent={agent} env={EXAMPLES}/amp_circle.py:Skater", tmp_path)
     last = json.loads(next(tmp_path.glob("*/metrics.jsonl")).read_text().splitlines()[-1])

@@ -11,4 +11,4 @@ agent:
 noise:
   final_epsilon: 0.01
 trainer:
-  timesteps: 80000
+  timesteps: 50000

@@ -1,15 +1,17 @@
 # @package _global_
-# After RL Baselines3 Zoo's settings
+# An entropy bonus and a long run find the quickest swing
 defaults:
   - override /scheduler: linear
 
 env:
   num_envs: 16
 agent:
-  learn_step: 128
-  batch_size: 128
+  learn_step: 256
+  batch_size: 64
   epochs: 4
+  gamma: 0.98
   gae_lambda: 0.94
   learning_rate: 1e-3
+  entropy_weight: 0.01
 trainer:
-  timesteps: 150000
+  timesteps: 1000000

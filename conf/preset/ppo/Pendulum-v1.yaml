@@ -1,13 +1,14 @@
 # @package _global_
-# After RL Baselines3 Zoo's settings
+# A short horizon is enough to swing up
 defaults:
   - override /scheduler: linear
 
+env:
+  num_envs: 4
 agent:
   learn_step: 256
-  batch_size: 128
   gamma: 0.95
-  gsde_steps: 4
-  learning_rate: 1e-3
+  gae_lambda: 0.9
+  learning_rate: 2e-3
 trainer:
-  timesteps: 200000
+  timesteps: 100000
