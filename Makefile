@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip
 INSTALLED := $(VENV)/.installed
 CPU_TORCH := torch==2.13.0+cpu
 
-.PHONY: train install test test-slow lint docs bench kernels venv
+.PHONY: train install test test-slow lint docs bench results kernels venv
 
 train: $(INSTALLED)
 	$(BIN)/rltool train agent=ppo env=CartPole-v1 $(ARGS)
@@ -29,6 +29,9 @@ docs: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+results: $(INSTALLED)
+	$(BIN)/python benchmarks/learn.py $(ARGS)
 
 # Compiled ahead of the tests, since otherwise each worker would compile its own.
 kernels: $(INSTALLED)

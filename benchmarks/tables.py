@@ -46,3 +46,13 @@ def with_range(rows: list[Row], name: str, form: str = ",.0f") -> str:
 
 def times(ratio: float) -> str:
     return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.1f}x"
+
+
+def score(value: float) -> str:
+    """A return, with about four digits."""
+    decimals = 0 if abs(value) >= 1000 else 1 if abs(value) >= 10 else 2
+    return f"{value:.{decimals}f}"
+
+
+def short_count(count: int) -> str:
+    return f"{count / 1e6:.3g}M" if count >= 999_500 else f"{count / 1e3:.3g}k"

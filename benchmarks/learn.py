@@ -1,0 +1,45 @@
+"""Trains the runs behind docs/results.md, and writes its tables and curves.
+
+Every run is kept, so the same command continues an interrupted one. A section is written as soon
+as it is whole.
+"""
+
+import shutil
+import sys
+from argparse import ArgumentParser
+from functools import partial
+from pathlib import Path
+
+import report
+from learning import defaults, matrix
+from venvs import ROOT
+
+PAGE = ROOT / "docs" / "results.md"
+# Each takes its folder of runs, and returns its part of the page.
+SECTIONS = {name: partial(matrix.section, name) for name in matrix.SWEEPS} | {
+    f"defaults-{agent}": partial(defaults.section, agent) for agent in defaults.TRIALS
+}
+
+
+def main(words: list[str] | None = None) -> None:
+    parser = ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--sections", nargs="+", choices=SECTIONS, default=[*SECTIONS], help="default: all")
+    add("--runs", type=Path, default=ROOT / "benchmarks" / "results", help="keeps the runs")
+    add("--fresh", action="store_true", help="delete the chosen sections' runs first")
+    arguments = parser.parse_args(words)
+    report.check_markers(PAGE, arguments.sections)
+    for name in arguments.sections:
+        folder = arguments.runs.resolve() / name
+        if arguments.fresh and folder.exists():
+            shutil.rmtree(folder)
+        part = SECTIONS[name](folder)
+        report.rewrite(PAGE, {name: part})
+        print(f"{part}\n\nWrote {name} in {PAGE}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit("\nInterrupted. The same command, without --fresh, continues from here.")

@@ -1,0 +1,105 @@
+"""rltool's defaults beside Stable-Baselines3's, on tasks that played no part in choosing them."""
+
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from statistics import fmean, variance
+from typing import NamedTuple
+
+from learning import tasks
+from learning.sweeps import compare, provenance, seeds, sweep
+from machine import usable_cores
+from processes import call
+from results import Results
+from tables import score, table
+
+SEEDS = 3
+# The games' episodes are short, and their returns are largely luck.
+EPISODES = {"games": 500, "physics": 30}
+
+
+class Trial(NamedTuple):
+    timesteps: int
+    games: str
+    physics: str
+
+
+_WALKERS = "BipedalWalker-v3 Swimmer-v5 Walker2d-v5 Ant-v5"
+_ARMS = "InvertedDoublePendulum-v5 Reacher-v5 Pusher-v5"
+TRIALS = {
+    "ppo": Trial(100_000, "Blackjack FrozenLake8x8-v1 Taxi-v4", f"{_ARMS} {_WALKERS}"),
+    "dqn": Trial(
+        50_000,
+        "Blackjack CliffWalking FrozenLake-v1 FrozenLake8x8-v1 Taxi-v4",
+        "DiscreteInvertedPendulum DiscreteDoublePendulum DiscreteReacher DiscreteSwimmer "
+        "DiscreteBipedalWalker",
+    ),
+    "sac": Trial(
+        10_000, "", f"InvertedPendulum-v5 {_ARMS} {_WALKERS} Humanoid-v5 HumanoidStandup-v5"
+    ),
+}
+
+
+def section(agent: str, folder: Path) -> str:
+    trial, episodes_of = TRIALS[agent], {}
+    for kind, episodes in EPISODES.items():
+        if names := getattr(trial, kind).split():
+            episodes_of |= dict.fromkeys(names, episodes)
+            words = [f"agent={agent}", f"env={','.join(map(_as_typed, names))}", "preset=none"]
+            # Stable-Baselines3 would not see Taxi's masks.
+            words += ["env.action_masks=false", f"trainer.timesteps={trial.timesteps}"]
+            sweep(folder / "rltool" / kind, words, SEEDS, episodes)
+    ours = {group.env: group.scores for group in compare(folder / "rltool")}
+    results = Results(folder / "sb3.jsonl", agent=agent, timesteps=trial.timesteps)
+    return report(agent, ours, _peer_scores(results, agent, episodes_of))
+
+
+def report(agent: str, ours: dict[str, list[float]], theirs: dict[str, list[float]]) -> str:
+    verdicts = {task: verdict(ours[task], scores) for task, scores in theirs.items()}
+    lines = [[task, _cell(ours[task]), _cell(theirs[task]), verdicts[task]] for task in theirs]
+    ahead, level, behind = map([*verdicts.values()].count, ("ahead", "level", "behind"))
+    legend = (
+        f"After {TRIALS[agent].timesteps:,} steps, rltool's {agent.upper()} is ahead on {ahead}, "
+        f"level on {level} and behind on {behind}. {provenance()}"
+    )
+    return table(["Task"], ["rltool", "Stable-Baselines3", "rltool is"], lines, legend)
+
+
+def verdict(ours: list[float], theirs: list[float]) -> str:
+    """Level where the means are within one standard error of their difference."""
+    lead = fmean(ours) - fmean(theirs)
+    error = sum(variance(scores) / len(scores) for scores in (ours, theirs)) ** 0.5
+    if abs(lead) <= error:
+        return "level"
+    return "ahead" if lead > 0 else "behind"
+
+
+def _cell(scores: list[float]) -> str:
+    return f"**{score(fmean(scores))}** ({', '.join(map(score, scores))})"
+
+
+def _as_typed(task: str) -> str:
+    return f"benchmarks/learning/tasks.py:{task}" if hasattr(tasks, task) else task
+
+
+def _peer_scores(
+    results: Results, agent: str, episodes_of: dict[str, int]
+) -> dict[str, list[float]]:
+    def train(task: str) -> dict[str, object]:
+        settings = {"timesteps": TRIALS[agent].timesteps, "episodes": episodes_of[task]}
+        scores, _ = call(
+            "peers.defaults:final_returns",
+            agent=agent,
+            task=task,
+            seeds=[*seeds(SEEDS)],
+            **settings,
+        )
+        return {"task": task, "scores": scores}
+
+    pool = ThreadPoolExecutor(usable_cores())
+    try:
+        missing = [task for task in episodes_of if not results.find(task=task)]
+        for finished in as_completed([pool.submit(train, task) for task in missing]):
+            results.add(finished.result())
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return {task: results.find(task=task)[0]["scores"] for task in episodes_of}

@@ -1,0 +1,83 @@
+"""Trains with `rltool train -m`, and reads the outcome from `rltool compare`."""
+
+import csv
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import machine
+from venvs import ROOT
+
+FIRST_SEED = 201  # no setting was chosen on these
+
+
+class Group(NamedTuple):
+    """The runs of one agent on one env."""
+
+    agent: str
+    env: str
+    timesteps: int
+    scores: list[float]  # in the order of the seeds
+    iqm: float
+    interval: tuple[float, float]
+    seconds: float
+
+
+def seeds(count: int) -> range:
+    return range(FIRST_SEED, FIRST_SEED + count)
+
+
+def sweep(folder: Path, words: list[str], seed_count: int, episodes: int) -> None:
+    """A core for each run, and only its last policy is evaluated."""
+    _rltool(
+        *("train", "-m", *words, f"seed={','.join(map(str, seeds(seed_count)))}"),
+        *("device=cpu", "threads=1", "hydra/launcher=joblib", f"hydra.sweep.dir={folder}"),
+        *("trainer.eval_interval=0", f"trainer.eval_episodes={episodes}"),
+    )
+
+
+def compare(folder: Path, picture: Path | None = None) -> list[Group]:
+    with TemporaryDirectory() as output:
+        _rltool("compare", str(folder), "curve=training", f"output={output}")
+        groups, runs = (_rows(Path(output, name)) for name in ("groups.csv", "runs.csv"))
+        if picture:
+            picture.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(Path(output, "curves_steps.svg"), picture)
+    if left_out := [run for run in runs if run["status"] != "finished"]:
+        causes = "\n".join(f"{run['run']}: {run['cause']}" for run in left_out)
+        raise SystemExit(f"Every run must count, and these do not:\n{causes}")
+    return [_group(row, runs) for row in groups]
+
+
+def provenance() -> str:
+    return f"Measured with rltool {machine.versions()['rltool']} on {machine.hardware('cpu')}."
+
+
+def _group(row: dict[str, str], runs: list[dict[str, str]]) -> Group:
+    own = [run for run in runs if (run["env"], run["group"]) == (row["env"], row["group"])]
+    own.sort(key=lambda run: int(run["seed"]))
+    return Group(
+        row["group"],
+        row["env"].rpartition(":")[2],  # less the file that an env of one's own is in
+        json.loads(Path(own[0]["run"], "summary.json").read_text())["timesteps"],
+        [float(run["mean_return"]) for run in own],
+        float(row["iqm"]),
+        (float(row["iqm_low"]), float(row["iqm_high"])),
+        float(row["wall_time_s"]),
+    )
+
+
+def _rows(file: Path) -> list[dict[str, str]]:
+    with file.open(newline="") as stream:
+        return [*csv.DictReader(stream)]
+
+
+def _rltool(*words: str) -> None:
+    print(shlex.join(["rltool", *words]), file=sys.stderr)
+    if subprocess.run([sys.executable, "-m", "rltool", *words], cwd=ROOT).returncode:
+        raise SystemExit("That failed. If a preset or a default has changed, add --fresh.")
