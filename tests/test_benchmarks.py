@@ -29,6 +29,7 @@ def bench():
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(BENCHMARKS)
         names = ("run", "workloads", "results", "report", "memory", "sections.speed")
+        names += ("learning.matrix", "learning.defaults", "learning.sweeps", "learning.published")
         yield SimpleNamespace(**{name.split(".")[-1]: import_module(name) for name in names})
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(BENCHMARKS)):
@@ -169,3 +170,38 @@ def test_a_fork_counts_for_its_own_memory_only(bench):
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
         process.stdout.readline()
         assert 20 <= bench.memory.descendants_private_mb(process.pid) < 40
+
+
+def test_every_row_of_the_results_is_a_preset(bench, monkeypatch):
+    monkeypatch.chdir(BENCHMARKS.parent)
+    rows = {
+        (agent, env.rpartition(":")[2])
+        for sweeps in bench.matrix.SWEEPS.values()
+        for each in sweeps
+        for agent in each.agents.split(",")
+        for env in each.envs.split(",")
+    }
+    presets = Path("conf/preset")
+    files = [file.relative_to(presets).with_suffix("").parts for file in presets.rglob("*.yaml")]
+    assert rows == {(agent, "/".join(env)) for agent, *env in files if env != ["ALE"]}
+    assert {agent for agent, _ in rows} == {file.stem for file in Path("conf/agent").iterdir()}
+    published = bench.published.PUBLISHED
+    assert {(agent.lower(), env) for env in published for agent in published[env]} <= rows
+
+
+@pytest.mark.parametrize(
+    ("timesteps", "iqm", "reached"),
+    [(100_352, -83.1, "yes"), (100_000, -83.2, "**no**"), (110_000, -70, "**no**")],
+)
+def test_a_published_figure_must_be_reached_in_its_steps(bench, timesteps, iqm, reached):
+    group = bench.sweeps.Group("TRPO", "Acrobot-v1", timesteps, [-90, -80.25], iqm, (-90, -80), 9.4)
+    line = bench.matrix.report([group]).splitlines()[2]
+    assert line.endswith(f"| -90.0, -80.2 | 9 | -83.1 at 100k (Zoo) | {reached} |")
+
+
+@pytest.mark.parametrize(
+    ("ours", "verdict"),
+    [([11, 12, 13], "ahead"), ([9.8, 10.8, 11.8], "level"), ([8.1, 9.1, 10.1], "behind")],
+)
+def test_a_lead_counts_beyond_a_standard_error(bench, ours, verdict):
+    assert bench.defaults.verdict(ours, [9, 10, 11]) == verdict  # the error is 0.816

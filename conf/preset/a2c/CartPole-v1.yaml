@@ -1,9 +1,11 @@
 # @package _global_
-# A falling rate keeps the solved policy from drifting
+# A falling rate and an entropy bonus keep the solved policy from drifting
 defaults:
   - override /scheduler: linear
+  - override /preprocessor: none
 
 agent:
-  learning_rate: 2e-3
+  gamma: 0.98
+  entropy_weight: 0.01
 trainer:
-  timesteps: 200000
+  timesteps: 300000
