@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from rltool.config.catalog import Catalog
+from rltool.config.catalog import PACKAGED, Catalog
 from rltool.config.jobs import compose_job
 from rltool.errors import UsageError
 
@@ -99,5 +99,10 @@ def test_every_packaged_experiment_composes(name):
 @pytest.mark.parametrize("name", Catalog().options("preset"))
 def test_every_packaged_preset_loads_by_itself(name):
     agent, _, env = name.partition("/")
-    env = "ALE/Tennis-v5" if env == "ALE" else env
+    examples = PACKAGED.parent / "examples"
+    env = {
+        "ALE": "ALE/Tennis-v5",
+        "HiddenVelocity": f"{examples}/hidden_velocity.py:HiddenVelocity",
+        "Skater": f"{examples}/amp_circle.py:Skater",
+    }.get(env, env)
     assert compose_job([f"agent={agent}", f"env={env}"]).preset == name
