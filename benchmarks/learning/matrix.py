@@ -10,7 +10,7 @@ from venvs import ROOT
 
 IMAGES = ROOT / "docs" / "images"
 EPISODES = 100
-# A run ends with the rollout that crosses its budget.
+# Envs step together, so a run's last step can cross its budget.
 _OVERSHOOT = 1.005
 
 

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.slow
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TASKS, PROBES = "env=tests.learning.tasks:", "env=tests.agents.probes:"
+HIDDEN_VELOCITY = f"env={EXAMPLES}/hidden_velocity.py:HiddenVelocity"
 SEEDS = (101, 102, 103)
 
 
@@ -28,10 +29,10 @@ def final_return(command, folder, seed=SEEDS[0]):
     ("command", "target"),
     [
         ("agent=ppo env=CartPole-v1", 475),
-        ("agent=ppo env=Acrobot-v1 trainer.timesteps=4e5", -95),
+        ("agent=ppo env=Acrobot-v1 trainer.timesteps=4e5", -90),
         ("agent=ppo env=Pendulum-v1", -200),
         ("agent=ppo env=LunarLander-v3", 230),
-        (f"agent=ppo env={EXAMPLES}/hidden_velocity.py:HiddenVelocity", 475),
+        (f"agent=ppo {HIDDEN_VELOCITY}", 475),
         ("agent=a2c env=CartPole-v1", 475),
         ("agent=trpo env=CartPole-v1", 490),
         ("agent=cem env=CartPole-v1", 400),
@@ -68,6 +69,7 @@ def test_presets(command, target, tmp_path):
         (f"model=lstm {PROBES}Cue", 0.95),
         (f"model=gru {PROBES}Cue", 0.95),
         (f"model=rnn {PROBES}Cue trainer.timesteps=200000", 0.95),
+        (f"model=lstm {HIDDEN_VELOCITY} preset=none trainer.timesteps=200000", 475),
     ],
 )
 def test_defaults(command, target, tmp_path):
