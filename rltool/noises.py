@@ -164,11 +164,7 @@ class OrnsteinUhlenbeckNoise(_FadingNoise):
 
 
 class EpsilonGreedy(_FadingNoise):
-    """A random discrete action with probability epsilon, which falls for a tenth of the run.
-
-    A sample has a number for each action: all 0 to act greedily, else positive and random, and
-    the policy takes the action with the largest.
-    """
+    """A random discrete action with probability epsilon, which falls for a tenth of the run."""
 
     _name = "epsilon"
     _share_of_run = 0.1
@@ -190,6 +186,7 @@ class EpsilonGreedy(_FadingNoise):
         return draw_positive(generator, shape)
 
     def sample(self, first: Array | None = None) -> np.ndarray:
+        """A number for each action: all 0 to act greedily, or random, and the largest is taken."""
         numbers = self._blocks.next()
         if len(numbers) == 1 and numbers.item(0) > self.level:  # the hot path of one env
             return self._greedy

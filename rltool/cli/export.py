@@ -67,8 +67,10 @@ def _chosen(policy: Any, agent: Any) -> Any:
 
 def _wrappers(env: dict[str, Any]) -> list[str]:
     """Innermost first, from their descriptions alone: importing one would need trust."""
+    from rltool.envs.registry import is_atari_name
+
     names = []
-    if str(env.get("id")).startswith("ALE/") or "NoFrameskip" in str(env.get("id")):
+    if is_atari_name(str(env.get("id"))):
         names.append(f"Atari preprocessing(frame_stack={env.get('frame_stack') or 4})")
     for spec in env.get("wrappers") or ():
         given = dict(spec) if isinstance(spec, dict) else {"_target_": spec}

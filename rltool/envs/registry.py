@@ -67,12 +67,12 @@ def _by_id(name: str, wrapper: str) -> EnvSpec | Callable[..., Any]:
         in_family = f"{FAMILY_OF_INTERFACE[wrapper]}/{name}"
     if in_family:
         return family_creator(in_family)
-    if not _matches(name) and not _is_atari_name(name) and is_registered_in_gym(name):
+    if not _matches(name) and not is_atari_name(name) and is_registered_in_gym(name):
         raise UsageError(f"{name} is registered with the old Gym only. Add env.wrapper=gym.")
     return _registered(name)
 
 
-def _is_atari_name(name: str) -> bool:
+def is_atari_name(name: str) -> bool:
     return name.lower().startswith("ale/") or "noframeskip" in name.lower()
 
 
@@ -81,7 +81,7 @@ def is_atari(spec: EnvSpec | Callable[..., Any]) -> bool:
 
 
 def _registered(name: str) -> EnvSpec:
-    if _is_atari_name(name):
+    if is_atari_name(name):
         require_extra("atari", "ale_py", name)
         importlib.import_module("ale_py")  # registers the games
     matches = _matches(name)

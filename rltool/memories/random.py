@@ -21,11 +21,7 @@ _SUMMARIZED = frozenset(["valid", "terminated", "truncated", "reward"])
 
 
 class RandomMemory(Ring):
-    """Holds the last `memory_size` steps of each of `num_envs` envs.
-
-    The agent declares the tensors. One always exists, `valid`: a step that is added with it False
-    fills its slot, but is not counted or sampled. Such a step may only follow an episode's end.
-    """
+    """Holds the last `memory_size` steps of each env, and samples them at random."""
 
     history_len = 1
 

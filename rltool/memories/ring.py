@@ -48,7 +48,11 @@ class Ring:
         self._buffers.pop(name, None)
 
     def add(self, values: Mapping[str, Array]) -> None:
-        """Copies in one step: a `[num_envs, ...]` array or tensor for each name."""
+        """Copies in one step: a `[num_envs, ...]` array or tensor for each name.
+
+        A row whose `valid` is False fills its slot, but is not counted or sampled. Such a row may
+        only follow an episode's end.
+        """
         if not self._allocated:
             self._allocate()
         slot, buffers = self.steps % self.memory_size, self._buffers

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class Table(nn.Module):
-    """Takes `[batch]` state numbers. An `initial_value` above any return makes an agent explore."""
+    """A value for each state and action. An `initial_value` above any return makes it explore."""
 
     def __init__(self, inputs: int, outputs: int, initial_value: float = 0.0) -> None:
         super().__init__()
