@@ -71,7 +71,9 @@ def test_the_winner_is_judged_on_fresh_seeds_and_its_command_runs(tune, rltool, 
 def test_the_experiment_file_holds_against_presets(rltool):
     small = ["trainer.timesteps=8", "trainer.eval_episodes=1", "backend=eager", "preset=none"]
     counts = ["trials=1", "seeds=1", "final_seeds=1", "study=study"]
-    rltool("tune", "agent=dqn", *small, *counts, "search=none", "search.scheduler=[cosine]")
+    # Longer episodes score more, so the trial wins.
+    space = ["search=none", "search.scheduler=[cosine]", "search.env.max_episode_steps=[6]"]
+    rltool("tune", "agent=dqn", "env.max_episode_steps=3", *small, *counts, *space)
     name = result()["winner"]
     trained = yaml.safe_load(Path("study/finals", name, "seed-1/config.yaml").read_text())
     assert name == "trial-0"
@@ -83,6 +85,13 @@ def test_good_starting_settings_are_kept(tune):
     assert "No trial beat the starting settings" in done.out
     assert result()["winner"] == "start"
     assert runs("finals/*") == ["finals/start/seed-2"]
+
+
+def test_a_tie_goes_to_the_starting_settings(tune):
+    tune("search.env.kwargs.turn=[0.0]", "trials=1")  # the env's default, spelled out
+    found = result()
+    assert found["finalists"]["trial-0"]["score"] == found["finalists"]["start"]["score"]
+    assert found["winner"] == "start"
 
 
 def test_diverged_and_failed_trials_are_recorded_and_the_search_goes_on(tune):

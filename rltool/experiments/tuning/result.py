@@ -26,7 +26,7 @@ class Result:
 
 
 def conclude(plan: Plan, finalists: list[Finalist], statuses: Counter[str]) -> Result:
-    ranked = sorted(finalists, key=lambda each: math.inf if each.score is None else -each.score)
+    ranked = sorted(finalists, key=_rank)
     winner = ranked[0]
     if winner.score is None:
         cause = next(each.cause for each in winner.outcomes.values() if each.score is None)
@@ -58,6 +58,11 @@ def conclude(plan: Plan, finalists: list[Finalist], statuses: Counter[str]) -> R
         },
     )
     return result
+
+
+def _rank(finalist: Finalist) -> tuple[float, bool]:
+    """The highest score first. A trial that only ties with the start is no reason to change."""
+    return (math.inf, False) if finalist.score is None else (-finalist.score, bool(finalist.values))
 
 
 def _write_experiment(winner: Finalist, file: Path) -> None:
