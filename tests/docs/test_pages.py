@@ -20,6 +20,7 @@ import rltool
 from rltool.cli import main
 from tests.docs import users_code
 from tests.docs.pages import PAGES, ROOT, blocks
+from tests.extras import HAS_DM_CONTROL
 
 # What does not run here, by a pattern that finds it. An `rltool train` in it is still composed, a
 # snippet is still parsed, and make's targets and Python's scripts must exist.
@@ -35,6 +36,8 @@ CANNOT_RUN = {
     r"wandb sync|import mlflow": "needs another tool and its server",
     r"rltool completion": "is for a shell; tests/cli/test_completion.py tries it",
 }
+if not HAS_DM_CONTROL:
+    CANNOT_RUN["env=dm_control/"] = "needs the dm-control extra"
 
 TRAINING = {
     "trainer.timesteps": 64,

@@ -19,6 +19,7 @@ from tests.apart import installed_apart
 from tests.envs.fakes import Counter, Picky
 from tests.envs.forms import FORMS, HandMadeVector, batch, column, play, zeros
 from tests.envs.stand_ins import FourTuples, TimeSteps
+from tests.extras import needs_dm_control
 
 SWINGUP = "dm_control/cartpole-swingup-v0"
 ENVPOOL_ASSETS = [
@@ -60,7 +61,7 @@ def test_every_setting_applies_to_an_env_of_another_interface(wrapper, vectoriza
 @pytest.mark.parametrize(
     ("typed", "canonical"),
     [
-        ("DM_Control/Cartpole-Swingup", SWINGUP),
+        pytest.param("DM_Control/Cartpole-Swingup", SWINGUP, marks=needs_dm_control),
         ("MPE2/Simple_Spread_v4", "mpe2/simple_spread_v4"),
         ("pettingzoo/classic/rps_v2", "pettingzoo/classic/rps_v2"),
     ],
@@ -72,7 +73,12 @@ def test_ids_of_other_families(typed, canonical):
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [
-        ("dm_control/cartpole-swing", {}, "Did you mean cartpole-swingup-v0"),
+        pytest.param(
+            "dm_control/cartpole-swing",
+            {},
+            "Did you mean cartpole-swingup-v0",
+            marks=needs_dm_control,
+        ),
         ("mpe2/simple_sprad_v4", {}, "Did you mean mpe2/simple_spread_v4"),
         ("mpe2/simple_spread_v4", {"kwargs": {"M": 2}}, "no setting env.kwargs.M"),
         ("mpe2/simple_spread_v4", {"vectorization": "async"}, "vectorization cannot apply"),
@@ -94,6 +100,7 @@ def test_a_mistake_names_its_cause(name, settings, message):
         make(name, **settings)
 
 
+@needs_dm_control
 def test_dm_control_steps_as_it_does_alone():
     env = make(SWINGUP, max_episode_steps=4)
     from dm_control import suite

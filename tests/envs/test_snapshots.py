@@ -14,6 +14,7 @@ from rltool.envs import EnvSettings, make_env, wrap_env
 from rltool.errors import UsageError
 from tests.envs.fakes import Counter, Picky, ThreeLives
 from tests.envs.forms import IN_PROCESS, batch
+from tests.extras import needs_box2d, needs_dm_control
 
 FAKES = "tests.envs.fakes"
 
@@ -63,8 +64,8 @@ def assert_goes_on(make, before=13, after=30):
         ("Hopper-v5", {"vectorization": "async"}),
         ("Ant-v5", {}),
         ("Reacher-v5", {}),
-        ("dm_control/reacher-easy-v0", {}),
-        ("dm_control/hopper-hop-v0", {"num_envs": 1}),
+        pytest.param("dm_control/reacher-easy-v0", {}, marks=needs_dm_control),
+        pytest.param("dm_control/hopper-hop-v0", {"num_envs": 1}, marks=needs_dm_control),
         (f"{FAKES}:Picky", {"kwargs": {"source": "method"}, "vectorization": "async"}),
     ],
 )
@@ -157,7 +158,12 @@ class Reduced(Counter):
 @pytest.mark.parametrize(
     ("name", "vectorization", "reason"),
     [
-        ("LunarLander-v3", "sync", "pickling LunarLander keeps only its constructor's arguments"),
+        pytest.param(
+            "LunarLander-v3",
+            "sync",
+            "pickling LunarLander keeps only its constructor's arguments",
+            marks=needs_box2d,
+        ),
         ("ALE/Pong-v5", "auto", "kept in ALE's emulators"),
         (f"{__file__}:Locked", "sync", "Locked cannot be pickled (cannot pickle '_thread.lock'"),
         (f"{__file__}:Locked", "async", "Locked cannot be pickled"),

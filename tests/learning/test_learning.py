@@ -8,6 +8,7 @@ import pytest
 
 from rltool.config.jobs import compose_job
 from rltool.trainers import train
+from tests.extras import needs_box2d, needs_dm_control
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +32,7 @@ def final_return(command, folder, seed=SEEDS[0]):
         ("agent=ppo env=CartPole-v1", 475),
         ("agent=ppo env=Acrobot-v1 trainer.timesteps=4e5", -90),
         ("agent=ppo env=Pendulum-v1", -200),
-        ("agent=ppo env=LunarLander-v3", 230),
+        pytest.param("agent=ppo env=LunarLander-v3", 230, marks=needs_box2d),
         (f"agent=ppo {HIDDEN_VELOCITY}", 475),
         ("agent=a2c env=CartPole-v1", 475),
         ("agent=trpo env=CartPole-v1", 490),
@@ -44,7 +45,7 @@ def final_return(command, folder, seed=SEEDS[0]):
         ("agent=ddpg env=Pendulum-v1", -180),
         ("agent=q_learning env=Taxi-v4", 7.5),
         ("agent=sarsa env=Taxi-v4", 6.5),
-        ("agent=ppo env=dm_control/cartpole-swingup-v0", 600),
+        pytest.param("agent=ppo env=dm_control/cartpole-swingup-v0", 600, marks=needs_dm_control),
         ("agent=mappo env=mpe2/simple_spread_v4", -20),
         ("agent=ippo env=mpe2/simple_spread_v4", -21),
     ],
