@@ -194,7 +194,8 @@ def test_every_row_of_the_results_is_a_preset(bench, monkeypatch):
     [(100_352, -83.1, "yes"), (100_000, -83.2, "**no**"), (110_000, -70, "**no**")],
 )
 def test_a_published_figure_must_be_reached_in_its_steps(bench, timesteps, iqm, reached):
-    group = bench.sweeps.Group("TRPO", "Acrobot-v1", timesteps, [-90, -80.25], iqm, (-90, -80), 9.4)
+    figures = (timesteps, [-90, -80.25], iqm, (-90, -80), 9.4)
+    group = bench.sweeps.Group("TRPO", "Acrobot-v1", *figures, first_run=None)
     line = bench.matrix.report([group]).splitlines()[2]
     assert line.endswith(f"| -90.0, -80.2 | 9 | -83.1 at 100k (Zoo) | {reached} |")
 

@@ -1,15 +1,11 @@
 """rltool's defaults beside Stable-Baselines3's, on tasks that played no part in choosing them."""
 
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from statistics import fmean, variance
 from typing import NamedTuple
 
-from learning import tasks
+from learning import peer, tasks
 from learning.sweeps import compare, provenance, seeds, sweep
-from machine import usable_cores
-from processes import call
-from results import Results
 from tables import score, table
 
 SEEDS = 3
@@ -40,17 +36,18 @@ TRIALS = {
 
 
 def section(agent: str, folder: Path) -> str:
-    trial, episodes_of = TRIALS[agent], {}
+    trial, peer_runs = TRIALS[agent], {}
     for kind, episodes in EPISODES.items():
         if names := getattr(trial, kind).split():
-            episodes_of |= dict.fromkeys(names, episodes)
             words = [f"agent={agent}", f"env={','.join(map(_as_typed, names))}", "preset=none"]
             # Stable-Baselines3 would not see Taxi's masks.
             words += ["env.action_masks=false", f"trainer.timesteps={trial.timesteps}"]
             sweep(folder / "rltool" / kind, words, SEEDS, episodes)
+            run = {"agent": agent, "timesteps": trial.timesteps, "episodes": episodes}
+            for name in names:
+                peer_runs[name] = [run | {"task": name, "seed": seed} for seed in seeds(SEEDS)]
     ours = {group.env: group.scores for group in compare(folder / "rltool")}
-    results = Results(folder / "sb3.jsonl", agent=agent, timesteps=trial.timesteps)
-    return report(agent, ours, _peer_scores(results, agent, episodes_of))
+    return report(agent, ours, peer.scores("peers.defaults:final_return", peer_runs, folder))
 
 
 def report(agent: str, ours: dict[str, list[float]], theirs: dict[str, list[float]]) -> str:
@@ -79,27 +76,3 @@ def _cell(scores: list[float]) -> str:
 
 def _as_typed(task: str) -> str:
     return f"benchmarks/learning/tasks.py:{task}" if hasattr(tasks, task) else task
-
-
-def _peer_scores(
-    results: Results, agent: str, episodes_of: dict[str, int]
-) -> dict[str, list[float]]:
-    def train(task: str) -> dict[str, object]:
-        settings = {"timesteps": TRIALS[agent].timesteps, "episodes": episodes_of[task]}
-        scores, _ = call(
-            "peers.defaults:final_returns",
-            agent=agent,
-            task=task,
-            seeds=[*seeds(SEEDS)],
-            **settings,
-        )
-        return {"task": task, "scores": scores}
-
-    pool = ThreadPoolExecutor(usable_cores())
-    try:
-        missing = [task for task in episodes_of if not results.find(task=task)]
-        for finished in as_completed([pool.submit(train, task) for task in missing]):
-            results.add(finished.result())
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return {task: results.find(task=task)[0]["scores"] for task in episodes_of}

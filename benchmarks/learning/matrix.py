@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from learning import shortfalls
 from learning.published import PUBLISHED
 from learning.sweeps import Group, compare, provenance, sweep
 from tables import score, short_count, table
@@ -50,12 +51,21 @@ def section(name: str, folder: Path) -> str:
         sweep(folder / each.agents.replace(",", "-"), words, each.seeds, EPISODES)
     picture = IMAGES / f"results-{name}.svg"
     groups = compare(folder, picture)
-    return f"{report(groups)}\n\n![Returns of training episodes](images/{picture.name})"
+    parts = [report(groups), f"![Returns of training episodes](images/{picture.name})"]
+    if short := [group for group in groups if _falls_short_in_full_steps(group)]:
+        parts.append(shortfalls.report(short, folder))
+    return "\n\n".join(parts)
 
 
 def report(groups: list[Group]) -> str:
     figures = ["Steps", "IQM (95% interval)", "Each seed", "Seconds", "Published", "Reached"]
     return table(["Env", "Agent"], figures, map(_line, groups), provenance())
+
+
+def _falls_short_in_full_steps(group: Group) -> bool:
+    """A row with a fraction of the published steps is expected to."""
+    figure = PUBLISHED.get(group.env, {}).get(group.agent)
+    return bool(figure) and group.iqm < figure.score and group.timesteps > figure.timesteps / 2
 
 
 def _line(group: Group) -> list[str]:

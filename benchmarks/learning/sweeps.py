@@ -26,6 +26,7 @@ class Group(NamedTuple):
     iqm: float
     interval: tuple[float, float]
     seconds: float
+    first_run: Path
 
 
 def seeds(count: int) -> range:
@@ -61,14 +62,16 @@ def provenance() -> str:
 def _group(row: dict[str, str], runs: list[dict[str, str]]) -> Group:
     own = [run for run in runs if (run["env"], run["group"]) == (row["env"], row["group"])]
     own.sort(key=lambda run: int(run["seed"]))
+    first_run = Path(own[0]["run"])
     return Group(
         row["group"],
         row["env"].rpartition(":")[2],  # less the file that an env of one's own is in
-        json.loads(Path(own[0]["run"], "summary.json").read_text())["timesteps"],
+        json.loads((first_run / "summary.json").read_text())["timesteps"],
         [float(run["mean_return"]) for run in own],
         float(row["iqm"]),
         (float(row["iqm_low"]), float(row["iqm_high"])),
         float(row["wall_time_s"]),
+        first_run,
     )
 
 

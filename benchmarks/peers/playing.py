@@ -8,6 +8,7 @@ import numpy as np
 from workloads import Workload
 
 EVALUATION_SEED = 1000
+EVALUATION_ENVS = 10
 
 
 def mean_return(work: Workload, act: Callable[[np.ndarray], np.ndarray]) -> float:
