@@ -87,6 +87,15 @@ def test_good_starting_settings_are_kept(tune):
     assert runs("finals/*") == ["finals/start/seed-2"]
 
 
+def test_the_first_trial_takes_the_starting_components(tune):
+    spaces = ["scheduler=[constant,cosine,linear]", "preprocessor=[standard,observations,none]"]
+    done = tune("scheduler=cosine", "trials=1", *(f"search.{each}" for each in spaces))
+    rows = [line.split() for line in done.out.splitlines()]
+    assert {("scheduler", "cosine"), ("preprocessor", "none")} <= {tuple(row[:2]) for row in rows}
+    first = next(row for row in rows if row[:1] == ["trial-0:"])
+    assert first[-2:] == ["scheduler=cosine", "preprocessor=none"]
+
+
 def test_a_tie_goes_to_the_starting_settings(tune):
     tune("search.env.kwargs.turn=[0.0]", "trials=1")  # the env's default, spelled out
     found = result()

@@ -12,7 +12,7 @@ from rltool.config.catalog import Catalog
 from rltool.config.jobs import compose_job
 from rltool.config.sweeps import fresh_folder
 from rltool.errors import UsageError
-from rltool.experiments.tuning.space import Space, corners, load_space
+from rltool.experiments.tuning.space import Choices, Space, corners, load_space
 from rltool.settings import Count, Settings
 from rltool.storage.documents import parse_yaml
 from rltool.storage.flat import settings_of, spell
@@ -58,7 +58,15 @@ class Plan:
     @property
     def starting_values(self) -> dict[str, Any]:
         settings = settings_of(self.start)
-        return {key: settings.get(key) for key in self.space}
+        return {key: self._starting_option(key) or settings.get(key, "-") for key in self.space}
+
+    def _starting_option(self, key: str) -> str | None:
+        """A config holds the settings of a group such as `scheduler`, and not the option's name."""
+        dimension = self.space[key]
+        if not isinstance(dimension, Choices) or not isinstance(self.start.get(key), Mapping):
+            return None
+        same = (each for each in dimension.options if self.config_with({key: each}) == self.start)
+        return next(same, None)
 
     def config_with(self, values: Mapping[str, str]) -> dict[str, Any]:
         overrides = [f"{key}={value}" for key, value in values.items()]
