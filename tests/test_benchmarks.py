@@ -30,6 +30,7 @@ def bench():
         patch.syspath_prepend(BENCHMARKS)
         names = ("run", "workloads", "results", "report", "memory", "sections.speed")
         names += ("learning.matrix", "learning.defaults", "learning.sweeps", "learning.published")
+        names += ("learning.peer", "learning.shortfalls")
         yield SimpleNamespace(**{name.split(".")[-1]: import_module(name) for name in names})
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(BENCHMARKS)):
@@ -198,6 +199,23 @@ def test_a_published_figure_must_be_reached_in_its_steps(bench, timesteps, iqm, 
     group = bench.sweeps.Group("TRPO", "Acrobot-v1", *figures, first_run=None)
     line = bench.matrix.report([group]).splitlines()[2]
     assert line.endswith(f"| -90.0, -80.2 | 9 | -83.1 at 100k (Zoo) | {reached} |")
+
+
+def test_the_peer_trains_once_for_each_seed_with_the_runs_settings(bench, tmp_path, monkeypatch):
+    calls = []
+
+    def call(function, python, agent, config, seed):
+        calls.append((agent, config["agent"]["learn_step"], seed))
+        return {201: -70, 202: -90}[seed], None
+
+    monkeypatch.setattr(bench.peer, "call", call)
+    monkeypatch.setattr("venvs.Venv.python", lambda venv: None)
+    (tmp_path / "config.yaml").write_text("agent: {learn_step: null}\nenv: {num_envs: 4}")
+    group = bench.sweeps.Group("TRPO", "Acrobot-v1", 1, [-100, -80], 0, (0, 0), 0, tmp_path)
+    for _ in range(2):
+        line = bench.shortfalls.report([group], tmp_path).splitlines()[2]
+        assert line.endswith("| **-90.0** (-100.0, -80.0) | **-80.0** (-70.0, -90.0) |")
+    assert sorted(calls) == [("TRPO", 256, 201), ("TRPO", 256, 202)]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,12 @@
 # @package _global_
-# A long horizon, so that landing beats hovering
+# Found with `rltool tune`. Some seeds still learn to hover until the time limit
 defaults:
   - override /scheduler: linear
+  - override /preprocessor: none
 
 agent:
-  learn_step: 16
-  learning_rate: 3e-3
-  gamma: 0.999
-  gae_lambda: 0.95
-  entropy_weight: 0.01
-  normalize_advantages: true
+  learning_rate: 2.7e-3
+  gamma: 0.995
+  gae_lambda: 0.98
 trainer:
   timesteps: 200000

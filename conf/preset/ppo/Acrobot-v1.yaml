@@ -6,7 +6,7 @@ defaults:
 env:
   num_envs: 16
 preprocessor:
-  values: null  # a critic that starts at 0 is hopeful here, which keeps the policy exploring
+  values: null
 agent:
   learn_step: 256
   batch_size: 64
