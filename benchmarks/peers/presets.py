@@ -3,6 +3,7 @@
 It has no double or dueling DQN, and no scaler for values.
 """
 
+import runpy
 from typing import Any
 
 import numpy as np
@@ -38,10 +39,12 @@ _THEIR_NAMES = {
 def final_return(agent: str, config: Config, seed: int) -> float:
     torch.set_num_threads(1)
     env, scalers = config["env"], config["preprocessor"]
+    file, _, name = env["id"].rpartition(":")
+    maker = runpy.run_path(file)[name] if file else name
 
     def envs(count: int, seed: int, training: bool) -> VecNormalize:
         return VecNormalize(
-            make_vec_env(env["id"], count, seed),
+            make_vec_env(maker, count, seed),
             training,
             norm_obs=bool(scalers["observations"]),
             norm_reward=bool(scalers["rewards"]),
@@ -51,7 +54,11 @@ def final_return(agent: str, config: Config, seed: int) -> float:
     training = envs(env["num_envs"], seed, training=True)
     algorithm = getattr(sb3_contrib if agent == "TRPO" else stable_baselines3, agent)
     settings = _settings(agent, config, training.action_space.shape)
-    model = algorithm("MlpPolicy", training, seed=seed, device="cpu", **settings)
+    policy = "MlpPolicy"
+    if _class_name(config["model"]) == "LSTM":
+        algorithm, policy = sb3_contrib.RecurrentPPO, "MlpLstmPolicy"
+        settings["policy_kwargs"]["lstm_hidden_size"] = config["model"]["size"]
+    model = algorithm(policy, training, seed=seed, device="cpu", **settings)
     model.learn(config["trainer"]["timesteps"])
     evaluation = envs(EVALUATION_ENVS, EVALUATION_SEED * seed, training=False)
     sync_envs_normalization(training, evaluation)
