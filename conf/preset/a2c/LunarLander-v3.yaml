@@ -1,5 +1,5 @@
 # @package _global_
-# Found with `rltool tune`. Some seeds still learn to hover until the time limit
+# Found with `rltool tune`. The outcome depends much on the seed
 defaults:
   - override /scheduler: linear
   - override /preprocessor: none
