@@ -117,6 +117,12 @@ def test_each_env_has_a_panel_and_a_group_keeps_its_colour(tmp_path):
     assert [len(panels[env].collections) for env in ("Acrobot-v1", "CartPole-v1")] == [0, 2]
 
 
+def test_a_long_title_breaks_after_the_envs_file(tmp_path):
+    write_run(tmp_path / "run", [1], env={"id": "/a/hidden_velocity.py:HiddenVelocity"})
+    panel = draw_curves(compare([tmp_path]), "steps").axes[0]
+    assert panel.get_title() == "hidden_velocity.py:\nHiddenVelocity"
+
+
 def test_a_crowded_panel_shows_the_best_in_different_colours(tmp_path):
     for rank in range(9):
         write_run(tmp_path / f"a{rank}", [rank], agent={"gamma": rank})

@@ -85,7 +85,7 @@ def draw_curves(comparison: Comparison, axis: str) -> Figure:
             _draw_group(panel, group, axis, *_LOOKS[look])
             for group, look in zip(groups, _looks(groups, known_looks), strict=True)
         ]
-        panel.set_title(_wrapped(ranking.env, _LETTERS_IN_A_LINE - 12))
+        panel.set_title(_title(ranking.env))
         panel.set(xlabel=_AXIS_LABELS[axis], ylabel=f"{comparison.curve.capitalize()} return")
         panel.set_xlim(left=0)
         panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
@@ -148,6 +148,14 @@ def _aligned(group: Group, axis: str) -> tuple[np.ndarray, np.ndarray]:
 
 def _legend_label(group: Group) -> str:
     return _wrapped(f"{group.label} (n={len(group.runs)})", _LETTERS_IN_A_LINE)
+
+
+def _title(env: str) -> str:
+    """A long one breaks between the file and the name."""
+    width = _LETTERS_IN_A_LINE - 12
+    file, colon, name = env.rpartition(":")
+    parts = [file + colon, name] if colon and len(env) > width else [env]
+    return "\n".join(_wrapped(part, width) for part in parts)
 
 
 def _wrapped(name: str, width: int) -> str:
