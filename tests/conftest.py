@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import sys
 import tempfile
 
@@ -9,6 +10,8 @@ import torch
 
 def pytest_configure():
     torch.set_num_threads(1)
+    # A shell's background job starts with Ctrl-C ignored, and the tests that send it would hang.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Tests also fork through Gymnasium's own AsyncVectorEnv; see `Worker` for the reason.
     os.register_at_fork(after_in_child=gc.freeze)
 
