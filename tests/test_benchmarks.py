@@ -9,6 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from rltool.config.jobs import compose_job
+from tests.extras import needs_gymnasium_1_3
+
+pytestmark = needs_gymnasium_1_3
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 EXPERIMENTS = sorted(path.stem for path in BENCHMARKS.parent.glob("conf/experiment/bench/*.yaml"))

@@ -82,6 +82,8 @@ def test_unary(name, rng):
 
 @pytest.mark.parametrize("name", sorted({*UNARY, *OF_POSITIVES} - {"atanh", "gelu", "gelu_tanh"}))
 def test_extreme_values(name):
+    if name in ("elu", "selu") and not UNARY[name](torch.full([32], -1e-9)).all():
+        pytest.skip("this older PyTorch's own loses small values")
     x = torch.tensor([*EXTREMES, math.inf, math.nan])
     operation = (UNARY | OF_POSITIVES)[name]
     assert_agrees(operation, torch.cat([x, -x]), gradients=False, rtol=1e-5, atol=1e-37)

@@ -2,6 +2,8 @@ import shlex
 
 import pytest
 
+from tests.extras import TAXI
+
 ENVS = """
 import itertools, threading
 import gymnasium
@@ -149,7 +151,7 @@ def test_the_users_error_shows_with_its_traceback(check):
     [
         (["env=CartPole-v1", "env.vectorization=native", "env.num_envs=4"], "dqn"),
         (["env=Pendulum-v1", "env.vectorization=async"], "sac"),
-        (["env=Taxi-v4"], "q_learning"),
+        ([f"env={TAXI}"], "q_learning"),
         (["env=Blackjack-v1"], "sarsa"),
         (["env=tests.envs.fakes:Picky"], "ppo"),
     ],

@@ -8,6 +8,7 @@ from rltool.envs import EnvSettings, canonical_env_id, make_env, wrap_env
 from rltool.errors import UsageError
 from tests.envs.fakes import Counter
 from tests.envs.forms import assert_counts_to_three, column, play
+from tests.extras import needs_gymnasium_1_3
 
 
 class GymCounter(gym.Env):
@@ -48,6 +49,7 @@ def test_registered_ids(name, vectorization):
         assert (env.time_limit, env.why_no_snapshot) == (203, None)
 
 
+@needs_gymnasium_1_3  # which dropped this id
 def test_an_id_that_only_gym_has_asks_for_its_wrapper():
     with pytest.raises(UsageError, match=r"Add env\.wrapper=gym"):
         make_env(EnvSettings(id=canonical_env_id("Taxi-v3")))

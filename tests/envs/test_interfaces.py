@@ -1,5 +1,6 @@
 """Each interface is detected or named, renders, and shows a critic its state."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -194,6 +195,7 @@ def test_an_env_that_only_gives_frames_gets_a_window(monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     import pygame
 
+    gc.collect()  # an earlier test's env would otherwise close pygame when it is collected
     with make("ALE/Pong-v5", "human") as env:
         play(env, 1)
         assert pygame.display.get_surface().get_size() == (160, 210)

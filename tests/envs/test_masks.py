@@ -10,6 +10,7 @@ from rltool.envs import EnvSettings, make_env, wrap_env
 from rltool.errors import UsageError
 from tests.envs.fakes import Counter, Echo, Picky, TorchCounter
 from tests.envs.forms import FORMS, IN_PROCESS, batch, play
+from tests.extras import TAXI
 
 SOURCES = pytest.mark.parametrize("source", ["info", "observation", "method"])
 STATE_0, STATE_1, STATE_2, STATE_3 = [1, 1, 0, 0], [0, 1, 1, 0], [0, 0, 1, 1], [1, 0, 0, 1]
@@ -146,10 +147,10 @@ def test_a_wrappers_method_outranks_the_envs():
 
 
 def test_taxis_masks_are_found_unless_switched_off():
-    env = make_env(EnvSettings(id="Taxi-v4"))
+    env = make_env(EnvSettings(id=TAXI))
     state, mask = env.reset(seed=0)
     assert mask[0].tolist() == env.attribute("action_mask")(state[0]).tolist()
-    env = make_env(EnvSettings(id="Taxi-v4", action_masks=False))
+    env = make_env(EnvSettings(id=TAXI, action_masks=False))
     assert (len(env.reset(seed=0)), env.masked) == (1, False)
 
 

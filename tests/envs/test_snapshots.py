@@ -14,7 +14,7 @@ from rltool.envs import EnvSettings, make_env, wrap_env
 from rltool.errors import UsageError
 from tests.envs.fakes import Counter, Picky, ThreeLives
 from tests.envs.forms import IN_PROCESS, batch
-from tests.extras import needs_box2d, needs_dm_control
+from tests.extras import TAXI, needs_box2d, needs_dm_control
 
 FAKES = "tests.envs.fakes"
 
@@ -59,7 +59,7 @@ def assert_goes_on(make, before=13, after=30):
         ("Pendulum-v1", {"wrappers": ["TimeAwareObservation"]}),
         ("Acrobot-v1", {"wrappers": [{"_target_": "FrameStackObservation", "stack_size": 3}]}),
         ("FrozenLake-v1", {}),
-        ("Taxi-v4", {"num_envs": 1}),
+        (TAXI, {"num_envs": 1}),
         ("Blackjack-v1", {}),
         ("Hopper-v5", {"vectorization": "async"}),
         ("Ant-v5", {}),

@@ -22,6 +22,7 @@ from rltool.seeding import global_streams_seeded
 from rltool.trainers import train
 from tests.envs.fakes import Counter, Echo, Faulty
 from tests.envs.forms import batch, play, zeros
+from tests.extras import TAXI
 
 only_linux = pytest.mark.skipif(sys.platform != "linux", reason="only there is it the default")
 
@@ -42,7 +43,7 @@ def at_random(seed):
     return choose
 
 
-@pytest.mark.parametrize("name", ["CartPole-v1", "Taxi-v4", "Blackjack-v1", "Hopper-v5"])
+@pytest.mark.parametrize("name", ["CartPole-v1", TAXI, "Blackjack-v1", "Hopper-v5"])
 def test_any_number_of_processes_plays_the_same_game(name):
     games = []
     for settings in ({"vectorization": "sync"}, {"processes": 3}, {"vectorization": "async"}):

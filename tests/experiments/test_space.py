@@ -4,11 +4,12 @@ from rltool.config.catalog import PACKAGED, Catalog
 from rltool.errors import UsageError
 from rltool.experiments.tuning.plan import plan_search
 from rltool.experiments.tuning.space import corners, load_space
+from tests.extras import TAXI
 
 ENVS = {
     "amp": f"{PACKAGED.parent}/examples/amp_circle.py:Skater",
     **dict.fromkeys(["ddpg", "rpo", "sac", "td3"], "Pendulum-v1"),
-    **dict.fromkeys(["q_learning", "sarsa"], "Taxi-v4"),
+    **dict.fromkeys(["q_learning", "sarsa"], TAXI),
     **dict.fromkeys(["ippo", "mappo"], "mpe2/simple_spread_v4"),
 }
 

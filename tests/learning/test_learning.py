@@ -8,7 +8,7 @@ import pytest
 
 from rltool.config.jobs import compose_job
 from rltool.trainers import train
-from tests.extras import needs_box2d, needs_dm_control
+from tests.extras import needs_box2d, needs_dm_control, needs_gymnasium_1_3
 
 pytestmark = pytest.mark.slow
 
@@ -43,8 +43,8 @@ def final_return(command, folder, seed=SEEDS[0]):
         ("agent=sac env=Pendulum-v1", -180),
         ("agent=td3 env=Pendulum-v1", -180),
         ("agent=ddpg env=Pendulum-v1", -180),
-        ("agent=q_learning env=Taxi-v4", 7.5),
-        ("agent=sarsa env=Taxi-v4", 6.5),
+        pytest.param("agent=q_learning env=Taxi-v4", 7.5, marks=needs_gymnasium_1_3),
+        pytest.param("agent=sarsa env=Taxi-v4", 6.5, marks=needs_gymnasium_1_3),
         pytest.param("agent=ppo env=dm_control/cartpole-swingup-v0", 600, marks=needs_dm_control),
         ("agent=mappo env=mpe2/simple_spread_v4", -20),
         ("agent=ippo env=mpe2/simple_spread_v4", -21),

@@ -16,6 +16,7 @@ from rltool.errors import UsageError
 from rltool.policy.export import export_policy
 from rltool.policy.loading import open_policy
 from rltool.trainers import evaluate_checkpoint
+from tests.extras import TAXI
 from tests.policy.cases import FAR_AWAY, LOPSIDED, OFFSET, VECTOR, open_onnx
 
 IMAGE = spaces.Box(0, 255, (36, 40, 3), np.uint8)
@@ -129,7 +130,7 @@ def test_sampled_actions_spread_as_predicts_do(name):
     np.testing.assert_allclose(found.std(0), predict(same).std(0), rtol=0.06)
 
 
-@pytest.mark.parametrize("env_id", ["Pendulum-v1", "Taxi-v4"])
+@pytest.mark.parametrize("env_id", ["Pendulum-v1", TAXI])
 def test_evaluation_gives_the_env_the_actions_of_predict(env_id, monkeypatch):
     env = gymnasium.make(env_id)
     model = sb3.A2C("MlpPolicy", env, seed=0)
