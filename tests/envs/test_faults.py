@@ -92,8 +92,10 @@ def test_workers_leave_stopping_to_their_parent(number):
 
 @pytest.mark.parametrize("form", ["async-Disabled", "spread", "workers"])
 def test_ctrl_c_in_the_middle_of_a_step_leaves_no_worker(form):
+    parent = os.getpid()  # a worker's own parent may be a fork server
+
     def interrupt_parent(*_):
-        os.kill(os.getppid(), signal.SIGINT)
+        os.kill(parent, signal.SIGINT)
         time.sleep(600)
 
     makers = second_does(interrupt_parent)
