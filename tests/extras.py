@@ -5,10 +5,16 @@ from importlib.util import find_spec
 import gymnasium
 import pytest
 
-HAS_DM_CONTROL = find_spec("dm_control") is not None
-needs_dm_control = pytest.mark.skipif(not HAS_DM_CONTROL, reason="needs the dm-control extra")
-needs_box2d = pytest.mark.skipif(not find_spec("Box2D"), reason="needs the box2d extra")
+_HAS = {
+    "dm_control/": find_spec("dm_control") is not None,
+    "LunarLander": find_spec("Box2D") is not None,
+    "Taxi-v4": "Taxi-v4" in gymnasium.registry,
+}
+needs_dm_control = pytest.mark.skipif(not _HAS["dm_control/"], reason="needs the dm-control extra")
+needs_box2d = pytest.mark.skipif(not _HAS["LunarLander"], reason="needs the box2d extra")
+needs_gymnasium_1_3 = pytest.mark.skipif(not _HAS["Taxi-v4"], reason="needs Gymnasium 1.3")
+TAXI = "Taxi-v4" if _HAS["Taxi-v4"] else "Taxi-v3"
 
-HAS_GYMNASIUM_1_3 = "Taxi-v4" in gymnasium.registry
-TAXI = "Taxi-v4" if HAS_GYMNASIUM_1_3 else "Taxi-v3"
-needs_gymnasium_1_3 = pytest.mark.skipif(not HAS_GYMNASIUM_1_3, reason="needs Gymnasium 1.3")
+
+def names_a_missing_env(text):
+    return any(name in text for name, is_there in _HAS.items() if not is_there)

@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.vector.utils import CloudpickleWrapper
 
 from rltool.arrays import Array, Observation
 from rltool.envs.batched import Outcome
@@ -65,7 +66,8 @@ class SpreadEnvs(SerialEnvs):
         shared = SharedArrays(context, [action, ((self.num_envs,), float), *self._formats])
         self._action, self._rewards, *self._reached = shared.arrays()
         for rows in shares:
-            own_makers = makers[rows.start : rows.stop]
+            # Unless it is forked, a worker gets them by pickle, and settings may hold lambdas.
+            own_makers = [CloudpickleWrapper(makers[row]) for row in rows]
             self._workers.append(Worker(context, own_makers, rows, shared, self._when, spins))
 
     @property

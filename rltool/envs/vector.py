@@ -143,7 +143,7 @@ class VectorEnvs(BatchedEnv):
             # Gymnasium fails to stack infos of unequal shapes, and names neither key nor env.
             *_, (frame, _) = traceback.walk_tb(error.__traceback__)
             found = frame.f_locals
-            if frame.f_code.co_name != "_add_info" or not {"key", "env_num"} <= found.keys():
+            if frame.f_code.co_name != "_add_info" or not {"key", "env_num"} <= {*found}:
                 raise
             raise UsageError(
                 f'info["{found["key"]}"] of env {found["env_num"]} {self._when()} differs from '

@@ -5,7 +5,7 @@ import pytest
 from rltool.config.catalog import PACKAGED, Catalog
 from rltool.config.jobs import compose_job
 from rltool.errors import UsageError
-from tests.extras import HAS_GYMNASIUM_1_3
+from tests.extras import names_a_missing_env
 
 EXPERIMENT = """\
 # @package _global_
@@ -100,8 +100,8 @@ def test_every_packaged_experiment_composes(name):
 @pytest.mark.parametrize("name", Catalog().options("preset"))
 def test_every_packaged_preset_loads_by_itself(name):
     agent, _, env = name.partition("/")
-    if env == "Taxi-v4" and not HAS_GYMNASIUM_1_3:
-        pytest.skip("needs Gymnasium 1.3")
+    if names_a_missing_env(env):
+        pytest.skip(f"{env} is not installed")
     examples = PACKAGED.parent / "examples"
     env = {
         "ALE": "ALE/Tennis-v5",

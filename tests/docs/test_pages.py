@@ -20,7 +20,7 @@ import rltool
 from rltool.cli import main
 from tests.docs import users_code
 from tests.docs.pages import PAGES, ROOT, blocks
-from tests.extras import HAS_DM_CONTROL
+from tests.extras import names_a_missing_env
 
 # What does not run here, by a pattern that finds it. An `rltool train` in it is still composed, a
 # snippet is still parsed, and make's targets and Python's scripts must exist.
@@ -36,8 +36,6 @@ CANNOT_RUN = {
     r"wandb sync|import mlflow": "needs another tool and its server",
     r"rltool completion": "is for a shell; tests/cli/test_completion.py tries it",
 }
-if not HAS_DM_CONTROL:
-    CANNOT_RUN["env=dm_control/"] = "needs the dm-control extra"
 
 TRAINING = {
     "trainer.timesteps": 64,
@@ -93,7 +91,7 @@ def cannot_run(text):
 def run_command(line):
     words = [re.sub(r"^\[(.*=.*)\]$", r"\1", word) for word in shlex.split(line, comments=True)]
     words = [word for word in words if word != "..."]
-    if not words:
+    if not words or names_a_missing_env(line):
         return
     if not cannot_run(" ".join(words)):
         assert words[0] == "rltool", f"Add this to CANNOT_RUN, with the reason: {line}"

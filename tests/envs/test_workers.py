@@ -130,8 +130,8 @@ def test_what_a_worker_draws_while_making_its_copies_follows_the_seed():
     assert len({*offsets(0), *offsets(1)}) == 4
 
 
-def test_workers_that_are_spawned_and_answers_that_no_pipe_holds():
-    makers = [partial(Echo, spaces.Box(0, 1, (300, 300)), length=2) for _ in range(2)]
+def test_spawned_workers_take_lambdas_and_give_answers_that_no_pipe_holds():
+    makers = [lambda: Echo(spaces.Box(0, 1, (300, 300)), length=2)] * 2
     with SpreadEnvs(makers[0](), makers, 2, "spawn") as env, batch("serial", makers) as twin:
         assert play(env, 3) == play(twin, 3)
 
