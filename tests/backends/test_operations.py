@@ -84,6 +84,8 @@ def test_unary(name, rng):
 def test_extreme_values(name):
     if name in ("elu", "selu") and not UNARY[name](torch.full([32], -1e-9)).all():
         pytest.skip("this older PyTorch's own loses small values")
+    if name == "log1p" and torch.full([32], 3e38).log1p().isinf().any():
+        pytest.skip("this older PyTorch's own overflows")
     x = torch.tensor([*EXTREMES, math.inf, math.nan])
     operation = (UNARY | OF_POSITIVES)[name]
     assert_agrees(operation, torch.cat([x, -x]), gradients=False, rtol=1e-5, atol=1e-37)

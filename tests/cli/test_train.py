@@ -5,6 +5,7 @@ from pathlib import Path
 import gymnasium
 import pytest
 import yaml
+from rich.console import Console
 
 
 def test_a_run_ends_with_its_result_and_commands_that_work(train, rltool, summary):
@@ -22,7 +23,7 @@ def test_a_run_ends_with_its_result_and_commands_that_work(train, rltool, summar
 
 
 def test_a_terminal_gets_a_live_bar(train, monkeypatch):
-    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setattr(Console, "is_terminal", True)  # an older Rich never forgets FORCE_COLOR
     monkeypatch.setenv("TERM", "xterm")
     out = train().out
     assert "━" in out
