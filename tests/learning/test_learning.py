@@ -16,6 +16,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 TASKS, PROBES = "env=tests.learning.tasks:", "env=tests.agents.probes:"
 HIDDEN_VELOCITY = f"env={EXAMPLES}/hidden_velocity.py:HiddenVelocity"
 SEEDS = (101, 102, 103)
+DRIFTS = pytest.mark.xfail(reason="at a constant rate a plain cell can lose what it has learned")
 
 
 def final_return(command, folder, seed=SEEDS[0]):
@@ -69,7 +70,8 @@ def test_presets(command, target, tmp_path):
         (f"agent=dqn {PROBES}Spot trainer.timesteps=5000", 0.9),
         (f"model=lstm {PROBES}Cue", 0.95),
         (f"model=gru {PROBES}Cue", 0.95),
-        (f"model=rnn {PROBES}Cue trainer.timesteps=200000", 0.95),
+        pytest.param(f"model=rnn {PROBES}Cue trainer.timesteps=200000", 0.95, marks=DRIFTS),
+        (f"model=rnn {PROBES}Cue trainer.timesteps=200000 scheduler=linear", 0.95),
         (f"model=lstm {HIDDEN_VELOCITY} preset=none trainer.timesteps=200000", 475),
     ],
 )
