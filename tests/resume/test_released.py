@@ -1,0 +1,67 @@
+"""Runs that a release stored load, act as they did, and resume as that release resumed them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rltool
+from rltool.cli import main
+from tests.extras import names_a_missing_env
+from tests.resume.kit import summary_of
+from tests.resume.released import store
+
+STORED = Path(store.__file__).with_name("1")
+
+
+@pytest.fixture(autouse=True)
+def users_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    store.copy_users_files()
+
+
+@pytest.fixture(params=store.RUNS)
+def run(request):
+    if names_a_missing_env(store.RUNS[request.param]):
+        pytest.skip("its env is not installed")
+    return shutil.copytree(STORED / request.param, Path(request.param))
+
+
+def expected_of(run):
+    return json.loads((run / "expected.json").read_text())
+
+
+def numbers(action):
+    return np.hstack(list(action.values()) if isinstance(action, dict) else [action])
+
+
+def test_it_gives_the_actions_that_it_gave(run):
+    policy, expected = rltool.load_policy(run), expected_of(run)
+    for observation, action in zip(expected["observations"], expected["actions"], strict=True):
+        assert numbers(policy.sample(observation)) == pytest.approx(numbers(action), abs=1e-5)
+
+
+def test_it_resumes_to_the_weights_that_the_release_reached(run):
+    more = f"trainer.timesteps={store.RESUMED_STEPS}"
+    assert main(["train", f"resume={run}", "trust=true", more]) == 0
+    assert summary_of(run)["timesteps"] == store.RESUMED_STEPS
+    expected, found = expected_of(run)["resumed"], store.weight_sums(run)
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-3, abs=1e-5)
+
+
+def test_it_is_evaluated_and_starts_a_new_run(run):
+    assert main(["eval", f"checkpoint={run}", "trust=true", "episodes=1"]) == 0
+    assert main(["train", f"init_from={run}", "trust=true", "run_dir=next"]) == 0
+
+
+def test_the_command_that_made_it_knows_it_as_finished(run, capsys):
+    assert main([*store.command_of(run.name), "resume=auto"]) == 0
+    assert "finished already" in capsys.readouterr().out
+
+
+def test_a_study_goes_on(capsys):
+    shutil.copytree(STORED / "study", "study")
+    assert main([*store.STUDY.split(), "trials=2"]) == 0
+    assert "2 trials, 1 of them done" in capsys.readouterr().out
