@@ -2,4 +2,5 @@
 
 # ruff: noqa: F401
 from rltool.spaces.actions import ActionCodec
-from rltool.spaces.layout import Layout, Leaf
+from rltool.spaces.layout import Layout
+from rltool.spaces.leaf import Leaf

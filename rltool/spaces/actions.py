@@ -11,7 +11,8 @@ import numpy as np
 
 from rltool.arrays import Array, copy_as, like
 from rltool.errors import UsageError
-from rltool.spaces.layout import Layout, Leaf
+from rltool.spaces.layout import Layout
+from rltool.spaces.leaf import Leaf
 from rltool.spaces.masks import MaskError, MaskFormat
 
 _HUGE = 1e9  # a bound this large, such as `finfo.max` or MuJoCo's 1e10, stands for none

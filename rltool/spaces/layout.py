@@ -1,80 +1,18 @@
 """A nested space as a flat list of leaves. It is plain data: a policy loads without Gymnasium."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rltool.arrays import Observation, to_numpy
+from rltool.arrays import Observation
 from rltool.errors import UsageError
+from rltool.spaces.leaf import Leaf
+from rltool.spaces.values import split_observation
 
 if TYPE_CHECKING:
     import gymnasium
-
-
-@dataclass(frozen=True, eq=False)
-class Leaf:
-    """A Box, Discrete, MultiDiscrete or MultiBinary. Both bounds are inclusive."""
-
-    path: tuple[str | int, ...]
-    kind: Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary"]
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    low: np.ndarray
-    high: np.ndarray
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def is_categorical(self) -> bool:
-        return self.kind in ("Discrete", "MultiDiscrete")
-
-    @property
-    def counts(self) -> list[int]:
-        """How many values each element of a categorical or binary leaf can take."""
-        return (self.high.astype(np.int64) - self.low + 1).ravel().tolist()
-
-    @property
-    def is_image(self) -> bool:
-        """A Box of [H, W, C] or [C, H, W], or of [H, W] bytes."""
-        grey = len(self.shape) == 2 and self.dtype == np.uint8
-        return self.kind == "Box" and (len(self.shape) == 3 or grey)
-
-    @cached_property
-    def stored_dtype(self) -> np.dtype:
-        """What rltool keeps an observation in: images stay bytes, and other amounts are float32."""
-        if self.is_categorical:
-            return np.dtype(np.int64)
-        return self.dtype if self.dtype == np.uint8 else np.dtype(np.float32)
-
-    def label(self, root: str) -> str:
-        """The leaf as a user would index it: `obs["vel"]`."""
-        return root + "".join(f'["{k}"]' if isinstance(k, str) else f"[{k}]" for k in self.path)
-
-    def pick(self, value: Any) -> Any:
-        """This leaf's part of an observation. By name: equal Dicts can differ in their order."""
-        for key in self.path:
-            try:
-                value = value[key]
-            except (KeyError, IndexError, TypeError):
-                found = list(value) if isinstance(value, Mapping) else f"a {type(value).__name__}"
-                raise UsageError(
-                    f"{self.label('obs')} is missing from the observation: found {found}."
-                ) from None
-        return value
-
-    def __str__(self) -> str:
-        if self.is_categorical:
-            counts = self.counts if self.shape else self.counts[0]
-            start = f", start={self.low.tolist()}" if self.low.any() else ""
-            return f"{self.kind}({counts}{start})"
-        of_bytes = ["uint8"] * (self.dtype == np.uint8)  # the one dtype that a network tells apart
-        return f"{self.kind}({', '.join([*map(str, self.shape), *of_bytes])})"
 
 
 class Layout:
@@ -93,17 +31,7 @@ class Layout:
 
     def split(self, observation: Any) -> tuple[Observation, bool]:
         """One observation or a batch as `[rows, ...]` leaves, and whether it was a batch."""
-        parts = [_as_array(leaf.pick(observation)) for leaf in self.leaves]
-        is_batch = parts[0].ndim == len(self.leaves[0].shape) + 1
-        batch = parts[0].shape[:is_batch]
-        for index, (leaf, part) in enumerate(zip(self.leaves, parts, strict=True)):
-            if part.shape != (*batch, *leaf.shape) or part.dtype.kind not in "biuf":
-                raise UsageError(
-                    f"{leaf.label('obs')} must be numbers of shape {leaf.shape}, or a batch of "
-                    f"those, not {part.dtype} of shape {part.shape}."
-                )
-            parts[index] = (part if is_batch else part[None]).astype(leaf.stored_dtype, copy=False)
-        return tuple(parts), is_batch
+        return split_observation(self.leaves, observation)
 
     def nest(self, parts: Sequence[Any]) -> Any:
         """One value for each leaf, in the space's own dicts and tuples."""
@@ -141,13 +69,6 @@ class Layout:
             lambda items: "{" + ", ".join(f"{key}: {item}" for key, item in items) + "}",
             lambda items: "(" + ", ".join(items) + ")",
         )
-
-
-def _as_array(value: Any) -> np.ndarray:
-    try:
-        return to_numpy(value)
-    except ValueError:  # ragged; as objects it gets the same refusal as anything else but numbers
-        return np.array(list(map(str, value)), object)
 
 
 def _describe(space: Any, role: str) -> dict[str, Any]:

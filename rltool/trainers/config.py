@@ -27,7 +27,7 @@ from rltool.storage import Spec
 from rltool.storage.imports import name_of
 from rltool.storage.recipes import split_spec
 from rltool.trainers.choice import AgentChoice, AgentSections, Form, section_of
-from rltool.trainers.evaluation import make_evaluation_env
+from rltool.trainers.evaluation.env import make_evaluation_env
 from rltool.trainers.resuming import with_saved_settings
 from rltool.trainers.sequential import SequentialTrainer
 from rltool.trainers.step import StepTrainer

@@ -19,7 +19,7 @@ from rltool.runs.saves import Saves
 from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.storage.recipes import split_spec
 from rltool.trainers.config import complete_config, is_one_a_process
-from rltool.trainers.evaluation import make_evaluation_env
+from rltool.trainers.evaluation.env import make_evaluation_env
 from rltool.trainers.overview import describe_run
 from rltool.trainers.progress import Watcher
 from rltool.trainers.resuming import finished_summary

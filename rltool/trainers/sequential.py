@@ -15,7 +15,7 @@ from rltool.errors import UsageError
 from rltool.rollouts.collect import collector_for, end_episodes_in, is_collecting_from, wrapped
 from rltool.rollouts.scopes import check_fit, rows_of
 from rltool.runs import RunDirectory
-from rltool.trainers.evaluation import Evaluation, Evaluator
+from rltool.trainers.evaluation.evaluator import Evaluation, Evaluator
 from rltool.trainers.keeper import Keeper
 from rltool.trainers.meters import Clock, Interval
 from rltool.trainers.progress import Progress, Watcher

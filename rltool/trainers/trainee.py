@@ -10,7 +10,7 @@ from rltool.arrays import is_tensor
 from rltool.errors import UsageError
 from rltool.runs import RunDirectory
 from rltool.storage.states import arrays_in, check_same_shapes
-from rltool.trainers.evaluation import Evaluation
+from rltool.trainers.evaluation.evaluator import Evaluation
 from rltool.trainers.meters import Averages
 from rltool.trainers.video import Clip
 

@@ -3,7 +3,7 @@ import pytest
 
 from rltool.envs import EnvSettings, make_env
 from rltool.errors import UsageError
-from rltool.trainers.evaluation import make_evaluation_env
+from rltool.trainers.evaluation.env import make_evaluation_env
 from tests.envs.forms import zeros
 
 pytest.importorskip("ale_py")

@@ -1,132 +1,33 @@
-"""Whole episodes, each from its own seed, with nothing learned or changed."""
+"""Evaluates a stored policy, on its own env or another."""
 
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from statistics import fmean, pstdev
 from typing import Any
 
 import numpy as np
 import torch
 
-from rltool.backends import Backend
-from rltool.envs import BatchedEnv, EnvSettings, canonical_env_id, make_env
+from rltool.envs import BatchedEnv, EnvSettings, canonical_env_id
 from rltool.envs.making import RenderMode
 from rltool.envs.teams import TeamEnv
 from rltool.errors import UsageError
 from rltool.policy import Policy
-from rltool.policy.cast import Cast, roles_for
 from rltool.policy.loading import Opened, open_policy
 from rltool.policy.placement import choose_backend
-from rltool.rollouts.loop import run_steps
-from rltool.seeding import derive_generator, derive_seed, global_streams_seeded
+from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.settings import Count, Natural, checked
 from rltool.storage import build_nested, write_atomically
 from rltool.storage.imports import is_same_target
 from rltool.storage.outputs import check_output
+from rltool.trainers.evaluation.env import make_evaluation_env
+from rltool.trainers.evaluation.evaluator import Evaluation, Evaluator
 from rltool.trainers.resuming import merged
-from rltool.trainers.video import clip_class, prepare_to_render
+from rltool.trainers.video import clip_class
 
-_ENDLESS_EPISODE_CAP = 10_000
 # The env settings that shape what a policy sees and does, and so go with it to another env.
 _OF_THE_POLICY = ("wrappers", "frame_stack", "action_bounds", "action_masks")
-# An episode's return, its length, whether it was cut off, and in a team each agent's return.
-_Played = tuple[float, int, bool, dict[Any, float]]
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    returns: list[float]
-    lengths: list[int]
-    deterministic: bool
-    seed: int
-    capped_episodes: int  # those that had not ended after `max_episode_steps`
-    max_episode_steps: int
-    # Of a team, whose `returns` are means over its agents: each agent's mean over the episodes.
-    agent_returns: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def mean_return(self) -> float:
-        return fmean(self.returns)
-
-    @property
-    def std_return(self) -> float:
-        return pstdev(self.returns)
-
-    def as_dict(self) -> dict[str, Any]:
-        result = {"mean_return": self.mean_return, "std_return": self.std_return}
-        return result | {"episodes": len(self.returns)} | asdict(self)
-
-
-class Evaluator:
-    """Plays the first episode of every row, round after round, so short ones get no extra turns."""
-
-    def __init__(
-        self, policy: Policy | Mapping[Any, Policy], backend: Backend, env: BatchedEnv | TeamEnv
-    ) -> None:
-        self._cast, self._env = Cast(roles_for(policy, backend, env), env), env
-
-    def evaluate(
-        self,
-        episodes: int,
-        seed: int,
-        deterministic: bool = True,
-        max_episode_steps: int | None = None,
-        *,
-        show: Callable[[], Any] | None = None,
-        shown_episodes: int = 1,
-        on_episode: Callable[[int, int], Any] | None = None,
-    ) -> Evaluation:
-        """`show` is called before each step of the first copy's first `shown_episodes`.
-
-        `on_episode` is told the number of the episode that begins, and `episodes`.
-        """
-        cap = max_episode_steps or self._env.time_limit or _ENDLESS_EPISODE_CAP
-        played: list[_Played] = []
-        while len(played) < episodes:
-            if on_episode is not None:
-                on_episode(len(played) + 1, episodes)
-            is_shown = len(played) < shown_episodes * self._env.num_envs
-            round_seed = derive_seed(seed, "evaluation", len(played))
-            played += self._play_round(round_seed, deterministic, cap, show if is_shown else None)
-        returns, lengths, capped, scores = zip(*played[:episodes], strict=True)
-        names = dict.fromkeys(name for each in scores for name in each)
-        by_agent = {str(n): fmean(each[n] for each in scores if n in each) for n in names}
-        return Evaluation(
-            list(returns), list(lengths), deterministic, seed, sum(capped), cap, by_agent
-        )
-
-    def _play_round(
-        self, seed: int, deterministic: bool, cap: int, show: Callable[[], Any] | None
-    ) -> list[_Played]:
-        env, rows = self._env, range(self._env.num_envs)
-        self._cast.sample_from(None if deterministic else derive_generator(seed, "act"))
-        finished: dict[int, _Played] = {}
-        # An env that draws from the global streams must not disturb them for training.
-        with global_streams_seeded(seed):
-            env.reset(seed)
-            for _ in range(cap):
-                if show is not None and 0 not in finished:
-                    show()
-                for episode in run_steps(env, self._cast.act, None, 1):
-                    scores = getattr(episode, "scores", {})
-                    finished.setdefault(episode.row, (episode.score, episode.length, False, scores))
-                if len(finished) == len(rows):
-                    break
-        return [finished.get(row) or (float(env.scores[row]), cap, True, {}) for row in rows]
-
-
-def make_evaluation_env(
-    settings: EnvSettings, render_mode: RenderMode = None
-) -> BatchedEnv | TeamEnv:
-    """One copy where the env allows it, so that results do not depend on how it was vectorized."""
-    if settings.vectorization != "native":
-        settings = replace(settings, vectorization="auto", processes=None)
-    if render_mode is not None:
-        prepare_to_render(render_mode)
-    return make_env(replace(settings, num_envs=None), render_mode=render_mode)
 
 
 @checked

@@ -1,0 +1,1 @@
+"""Scoring a policy, during training or from a checkpoint."""
