@@ -30,6 +30,12 @@ class EnvSettings(Settings):
     """Arguments for the env's constructor."""
     wrappers: list[Spec] = field(default_factory=list)
     """Gymnasium wrappers, innermost first: names, or `_target_` with arguments."""
+    ignore_keys: list[str] = field(default_factory=list)
+    """Keys of a Dict observation that the agent is not to see, such as [mission] or [robot.log]."""
+    exclusive: bool = False
+    """Makes one copy in the whole command, and evaluates on it: for a port, licence or robot."""
+    snapshots: bool = True
+    """Whether checkpoints hold the env's state. Without it, resuming starts new episodes."""
     max_episode_steps: Count | None = None
     """A time limit, in place of the registered one."""
     action_masks: bool = True

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -71,15 +72,21 @@ class Layout:
         )
 
 
-def _describe(space: Any, role: str) -> dict[str, Any]:
+def _describe(space: Any, role: str, path: tuple[Any, ...] = ()) -> dict[str, Any]:
     from gymnasium import spaces
 
     match space:
         case spaces.Dict():
-            items = [[key, _describe(space[key], role)] for key in sorted(space.keys(), key=str)]
+            items = [
+                [key, _describe(space[key], role, (*path, key))]
+                for key in sorted(space.keys(), key=str)
+            ]
             return {"kind": "Dict", "items": items}
         case spaces.Tuple():
-            items = [[index, _describe(part, role)] for index, part in enumerate(space.spaces)]
+            items = [
+                [index, _describe(part, role, (*path, index))]
+                for index, part in enumerate(space.spaces)
+            ]
             return {"kind": "Tuple", "items": items}
         case spaces.Box():
             kind, low, high = "Box", space.low, space.high
@@ -90,11 +97,7 @@ def _describe(space: Any, role: str) -> dict[str, Any]:
         case spaces.MultiBinary():
             kind, low, high = "MultiBinary", np.array(0), np.array(1)
         case _:
-            raise UsageError(
-                f"The {role} space has a {type(space).__name__} ({space}), which rltool cannot "
-                "handle.\nIt takes Gymnasium's Box, Discrete, MultiDiscrete and MultiBinary, and "
-                "Dicts and Tuples of those. Convert it in the env or with a wrapper (env.wrappers)."
-            )
+            raise _no_network_takes(space, role, path)
     return {
         "kind": kind,
         "shape": list(space.shape),
@@ -102,6 +105,19 @@ def _describe(space: Any, role: str) -> dict[str, Any]:
         "low": _compact(np.asarray(low)),
         "high": _compact(np.asarray(high)),
     }
+
+
+def _no_network_takes(space: Any, role: str, path: tuple[Any, ...]) -> UsageError:
+    advice = "Convert it in the env or with a wrapper (env.wrappers)."
+    keys = list(takewhile(lambda key: isinstance(key, str), path))
+    if role == "observation" and keys:
+        advice = f"Leave that part out with 'env.ignore_keys=[{'.'.join(keys)}]', or convert it."
+    place = f" at {''.join(f'[{key!r}]' for key in path)}" if path else ""
+    return UsageError(
+        f"The {role} space has a {type(space).__name__}{place}, which rltool cannot handle.\nIt "
+        "takes Gymnasium's Box, Discrete, MultiDiscrete and MultiBinary, and Dicts and Tuples of "
+        f"those. {advice}"
+    )
 
 
 def _compact(bound: np.ndarray) -> Any:

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+# Settings that the first release lacked, each with the value at which it changes nothing.
+_LATER_SETTINGS = {"env.ignore_keys": [], "env.exclusive": False, "env.snapshots": True}
+
 
 def flatten(config: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under dotted keys."""
@@ -16,6 +19,16 @@ def flatten(config: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
 def settings_of(config: Mapping[Any, Any]) -> dict[str, Any]:
     """A section's class stands under the section's own name: `model` is `rltool.models.MLP`."""
     return {key.removesuffix("._target_"): value for key, value in flatten(config).items()}
+
+
+def comparable_settings(config: Mapping[Any, Any]) -> dict[str, Any]:
+    """`settings_of`, in a form that is the same whichever release stored the config."""
+    return {key: value for key, value in settings_of(config).items() if not _is_idle(key, value)}
+
+
+def _is_idle(key: str, value: Any) -> bool:
+    name = ".".join(key.split(".")[-2:])  # one of several agents has its sections further down
+    return name in _LATER_SETTINGS and _LATER_SETTINGS[name] == value
 
 
 def spell(value: Any) -> str:

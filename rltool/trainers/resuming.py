@@ -9,11 +9,11 @@ from typing import Any
 from rltool.errors import UsageError
 from rltool.runs import RunDirectory
 from rltool.runs.saved_config import SavedConfig, as_saved
-from rltool.storage.flat import settings_of, spell
+from rltool.storage.flat import comparable_settings, settings_of, spell
 from rltool.storage.imports import is_same_target
 from rltool.trainers.settings import TrainerSettings
 
-_CHANGEABLE = ("trainer", "device", "backend", "threads", "env.step_timeout_s")
+_CHANGEABLE = ("trainer", "device", "backend", "threads", "env.step_timeout_s", "env.snapshots")
 _MOST_NAMED = 5
 
 
@@ -87,7 +87,7 @@ def _is_changeable(key: str) -> bool:
 
 def differences(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, str]:
     """A setting that only one of them has counts as null in the other."""
-    theirs, ours = settings_of(saved), settings_of(given)
+    theirs, ours = comparable_settings(saved), comparable_settings(given)
     return {
         key: f"{key} is {spell(theirs.get(key))} there, not {spell(ours.get(key))}"
         for key in theirs | ours

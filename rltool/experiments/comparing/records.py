@@ -14,7 +14,7 @@ from rltool.errors import UsageError
 from rltool.experiments.outcomes import Outcome
 from rltool.experiments.settings import is_number
 from rltool.storage.documents import MAX_BYTES, read_json, read_yaml
-from rltool.storage.flat import settings_of, spell
+from rltool.storage.flat import comparable_settings, spell
 
 _RUN_FILES = {"config.yaml", "metrics.jsonl", "summary.json"}
 _NOT_SETTINGS = ("seed", "run_dir", "resume")
@@ -56,7 +56,7 @@ def read_runs(folders: Iterable[Path], metric: str) -> tuple[list[Run], list[Lef
             config = read_yaml(path / "config.yaml")
             if config.get("agents") and path in parents:
                 continue  # each of its agents has a folder there, like a run of its own
-            run = _read(path, settings_of(config), metric)
+            run = _read(path, comparable_settings(config), metric)
         except UsageError as error:
             run = LeftOut(path, "unreadable", str(error).replace(f"{path}{os.sep}", ""))
         if isinstance(run, LeftOut):

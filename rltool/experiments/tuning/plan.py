@@ -15,7 +15,7 @@ from rltool.errors import UsageError
 from rltool.experiments.tuning.space import Choices, Space, corners, load_space
 from rltool.settings import Count, Settings
 from rltool.storage.documents import parse_yaml
-from rltool.storage.flat import settings_of, spell
+from rltool.storage.flat import comparable_settings, settings_of, spell
 
 
 @dataclass(kw_only=True)
@@ -74,7 +74,7 @@ class Plan:
 
     def identity(self) -> dict[str, str]:
         """What must stay the same for old and new trials to be comparable."""
-        settings = {key: spell(value) for key, value in settings_of(self.start).items()}
+        settings = {key: spell(value) for key, value in comparable_settings(self.start).items()}
         space = {f"search.{key}": str(dimension) for key, dimension in self.space.items()}
         return settings | space | {"seeds": str(self.settings.seeds)}
 
