@@ -16,6 +16,7 @@ from rltool.errors import UsageError
 from rltool.runs import saves
 from rltool.storage.checkpoints import Checkpoint
 from rltool.trainers import train
+from rltool.trainers.evaluation.evaluator import Evaluator
 from tests.resume.kit import (
     HERE,
     assert_same_run,
@@ -107,7 +108,7 @@ def test_an_envs_fault_is_named_and_the_progress_kept(
 def test_a_failed_final_evaluation_is_made_up_for(whole, tmp_path, monkeypatch):
     config = tiny(tmp_path, env={"id": f"{HERE}:Eventful"}, trainer={"eval_interval": 0})
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("rltool.trainers.evaluation.evaluator.Evaluator.evaluate", lambda *_, **__: 1 / 0)
+        patch.setattr(Evaluator, "evaluate", lambda *_, **__: 1 / 0)
         train(config)
     assert steps_in(tmp_path)[-1].name == "step-0000000120"
     assert train({"resume": tmp_path})["mean_return"] == summary_of(whole)["mean_return"]
