@@ -119,7 +119,7 @@ def serve(
 
 def _leave_stopping_to_parent() -> None:
     """A terminal or a scheduler signals the whole group, and the parent ends its step first."""
-    for name in ("SIGINT", "SIGTERM", "SIGUSR1"):
+    for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGHUP"):
         if hasattr(signal, name):
             # Unlike SIG_IGN, a handler does not pass on to the programs that an env starts.
             signal.signal(getattr(signal, name), lambda *_: None)

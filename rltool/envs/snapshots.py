@@ -8,7 +8,8 @@ import io
 import pickle
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
@@ -28,6 +29,35 @@ _NOT_STATE = {
 
 class NoSnapshot(Exception):
     """Its text says why the env's state cannot be saved."""
+
+
+class Snapshots:
+    """Saves and restores what `stateful` returns: the objects that hold the envs' state."""
+
+    def __init__(self, stateful: Callable[[], Any]) -> None:
+        self._stateful, self.is_on = stateful, True
+
+    def configure(self, is_on: bool, make_twin: Callable[[], Any] | None) -> None:
+        self.is_on = is_on
+
+    @contextmanager
+    def around_reset(self, seed: int | None) -> Iterator[None]:
+        yield
+
+    def save(self) -> Any:
+        if not self.is_on:
+            raise NoSnapshot("env.snapshots is false")
+        return self._save()
+
+    def load(self, state: Any) -> bool:
+        self._load(state)
+        return True
+
+    def _save(self) -> Any:
+        return save_state(self._stateful())
+
+    def _load(self, state: Any) -> None:
+        load_state(self._stateful(), state)
 
 
 def save_state(env: Any) -> bytes:

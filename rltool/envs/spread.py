@@ -17,7 +17,7 @@ from rltool.envs.batched import Outcome
 from rltool.envs.channel import SharedArrays
 from rltool.envs.in_worker import Maker
 from rltool.envs.serial import SerialEnvs
-from rltool.envs.snapshots import load_state, save_state
+from rltool.envs.snapshots import Snapshots, load_state, save_state
 from rltool.envs.worker import Worker
 
 
@@ -40,6 +40,8 @@ class SpreadEnvs(SerialEnvs):
         count = len(makers)
         super().__init__([first], count)
         self._is_one_array = False
+        self.snapshots = Snapshots(lambda: self.envs)
+        vars(self.snapshots).update(_save=self._save_envs, _load=self._load_envs)
         cuts = [0, *range(count + 1)]
         if processes is not None:
             cuts = [count * index // processes for index in range(processes + 1)]
