@@ -13,7 +13,7 @@ from rltool.arrays import Array, Observation, all_finite, copy_as, is_tensor, li
 from rltool.envs.faults import Overdue, call_within, culprit, explain_overdue, name_step
 from rltool.envs.infos import InfoEntry, Reading, by_key
 from rltool.envs.signals import MASK_KEY, Lives, Masks, Watched
-from rltool.envs.snapshots import NoSnapshot
+from rltool.envs.snapshots import NoSnapshot, Snapshots
 from rltool.envs.validation import Validator
 from rltool.errors import UsageError
 from rltool.seeding import derive_seed
@@ -93,6 +93,7 @@ class BatchedEnv(ABC):
         self._action_shape = (num_envs, self.actions.size)
         self._validator = Validator(self.observations, self._when)
         self._steps = 0
+        self.snapshots = Snapshots(self._stateful)
         self.masked = self._has_signals = False
         self.detects_masks = True  # these three are for the owner to change, before `reset`
         self.clips_rewards = False
@@ -114,11 +115,8 @@ class BatchedEnv(ABC):
         """For each row, an object that is on the stack while that row is at work."""
 
     @abstractmethod
-    def _save_envs(self) -> Any:
-        """Their state in bytes, or a NoSnapshot."""
-
-    @abstractmethod
-    def _load_envs(self, state: Any) -> None: ...
+    def _stateful(self) -> Any:
+        """The env or the list of copies that holds the state, or a NoSnapshot."""
 
     @abstractmethod
     def _use_mask_method(self) -> None:
@@ -161,7 +159,8 @@ class BatchedEnv(ABC):
         if masks and not masks.in_observation:
             self._use_mask_method()
         seeds = None if seed is None else [derive_seed(seed, "env", row) for row in rows]
-        self.observation, info = self._guarded(self._reset, seeds)
+        with self.snapshots.around_reset(seed):
+            self.observation, info = self._guarded(self._reset, seeds)
         self._validator.check(self.observation)
         self._all = like(np.ones(self.num_envs, bool), self.observation[0])
         self._none = ~self._all
@@ -184,7 +183,7 @@ class BatchedEnv(ABC):
     def snapshot(self) -> bytes | None:
         """All that `restore` needs to go on from here, or None; `why_no_snapshot` then says why."""
         try:
-            envs = self._save_envs()
+            envs = self.snapshots.save()
         except NoSnapshot:
             return None
         if not hasattr(self, "observation"):
@@ -196,22 +195,27 @@ class BatchedEnv(ABC):
     def why_no_snapshot(self) -> str | None:
         """The end of a sentence, or None where a snapshot would work. It takes one to find out."""
         try:
-            self._save_envs()
+            self.snapshots.save()
         except NoSnapshot as reason:
             return str(reason)
         return None
 
-    def restore(self, data: bytes) -> None:
-        """Goes on from a snapshot of an env that was made alike. It unpickles: trust `data`."""
+    def restore(self, data: bytes) -> bool:
+        """Goes on from a snapshot of an env that was made alike. It unpickles: trust `data`.
+
+        Where that would do harm, it logs why, leaves the env as it is and returns False.
+        """
         form, own, lives, envs = pickle.loads(data)
         if not hasattr(self, "observation"):
             self.reset(seed=0)  # which finds the masks
         if form != self._form():
             raise UsageError(f"The snapshot is of {form}, and this env is {self._form()}.")
-        self._load_envs(envs)
+        if not self.snapshots.load(envs):
+            return False
         vars(self).update(own)
         if self._lives:
             self._lives.counts = lives
+        return True
 
     def _form(self) -> str:
         extras = (" with masks" if self.masked else "") + (" with lives" if self._lives else "")

@@ -11,7 +11,6 @@ from rltool.arrays import Array, Observation
 from rltool.envs.batched import NOTHING, BatchedEnv, Outcome, Step
 from rltool.envs.copies import Copies, End, Infos
 from rltool.envs.infos import by_key
-from rltool.envs.snapshots import load_state, save_state
 
 _PLAIN_NUMBERS = {float, int, np.float64, np.float32, np.int64}
 _PLAIN_OBSERVATIONS = {np.ndarray, int, np.int64}
@@ -101,11 +100,8 @@ class SerialEnvs(BatchedEnv):
     def _copies(self) -> Sequence[Any]:
         return self.envs
 
-    def _save_envs(self) -> Any:
-        return save_state(self.envs)
-
-    def _load_envs(self, state: Any) -> None:
-        load_state(self.envs, state)
+    def _stateful(self) -> Any:
+        return self.envs
 
     def _use_mask_method(self) -> None:
         self._local.use_mask_method()

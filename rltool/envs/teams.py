@@ -11,7 +11,7 @@ import numpy as np
 
 from rltool.arrays import Array, Observation, all_finite, copy_as, like, to_numpy
 from rltool.envs.batched import Step
-from rltool.envs.snapshots import NoSnapshot, load_state, save_state
+from rltool.envs.snapshots import NoSnapshot, Snapshots
 from rltool.errors import UsageError
 from rltool.seeding import derive_seed
 from rltool.spaces import ActionCodec, Layout
@@ -125,6 +125,7 @@ class TeamEnv(ABC):
         self.detects_masks = True  # these two are for the owner to change, before `reset`
         self.gives_state = False
         self._steps = 0
+        self.snapshots = Snapshots(self._copies)
 
     @abstractmethod
     def _reset(self, seeds: list[int] | None) -> Sight: ...
@@ -167,7 +168,8 @@ class TeamEnv(ABC):
     def reset(self, seed: int | None = None) -> tuple[Observation, ...]:
         self._steps, envs = 0, range(self.num_envs)
         seeds = None if seed is None else [derive_seed(seed, "env", index) for index in envs]
-        self._sight = self._reset(seeds)
+        with self.snapshots.around_reset(seed):
+            self._sight = self._reset(seeds)
         self._check_sight(self._sight)
         nobody = like(np.zeros((len(self.places), self.num_envs), bool), self.observation[0][0])
         self._took_part, self._scores = nobody, copy_as(nobody, np.float64)
@@ -204,7 +206,7 @@ class TeamEnv(ABC):
     def snapshot(self) -> bytes | None:
         """All that `restore` needs to go on from here, or None; `why_no_snapshot` then says why."""
         try:
-            copies = save_state(self._copies())
+            copies = self.snapshots.save()
         except NoSnapshot:
             return None
         return pickle.dumps(({name: getattr(self, name) for name in self._SAVED}, copies))
@@ -212,17 +214,22 @@ class TeamEnv(ABC):
     @property
     def why_no_snapshot(self) -> str | None:
         try:
-            save_state(self._copies())
+            self.snapshots.save()
         except NoSnapshot as reason:
             return str(reason)
         return None
 
-    def restore(self, data: bytes) -> None:
-        """Goes on from a snapshot of an env that was made alike. It unpickles: trust `data`."""
+    def restore(self, data: bytes) -> bool:
+        """Goes on from a snapshot of an env that was made alike. It unpickles: trust `data`.
+
+        Where that would do harm, it logs why, leaves the env as it is and returns False.
+        """
         own, copies = pickle.loads(data)
         self.reset(seed=0)  # which finds the masks
-        load_state(self._copies(), copies)
+        if not self.snapshots.load(copies):
+            return False
         vars(self).update(own)
+        return True
 
     def _finish_episode(self, index: int, numbers: dict[str, float]) -> TeamEpisode:
         columns = self._scores[:, index].tolist(), self._took_part[:, index].tolist()

@@ -17,7 +17,7 @@ from rltool.envs.final_observations import protect_last_steps
 from rltool.envs.infos import by_key, info_of_row, is_one_for_each_row, numbers_in
 from rltool.envs.mask_method import MASK_METHOD, with_mask_in_info
 from rltool.envs.signals import MASK_KEY
-from rltool.envs.snapshots import NoSnapshot, load_state, save_state
+from rltool.envs.snapshots import NoSnapshot
 from rltool.errors import UsageError
 
 
@@ -125,16 +125,13 @@ class VectorEnvs(BatchedEnv):
             return inner.envs
         return self._workers.pipes if self._workers else ()
 
-    def _save_envs(self) -> Any:
+    def _stateful(self) -> Any:
         if self._workers:
             raise NoSnapshot(
                 "the workers of your own AsyncVectorEnv do not hand out their state; those of "
                 "env.vectorization=async do"
             )
-        return save_state(self._env)
-
-    def _load_envs(self, state: Any) -> None:
-        load_state(self._env, state)
+        return self._env
 
     def _call(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:
