@@ -120,7 +120,7 @@ class Agent(Assembly, Learner):
     @classmethod
     def misfit(cls, observations: Layout, actions: ActionCodec) -> str | None:
         """Why this algorithm cannot handle those spaces, if it cannot."""
-        if cls.action_kind in ("any", "continuous" if actions.continuous else "discrete"):
+        if cls.action_kind == "any" or getattr(actions, cls.action_kind):
             return None
         return f"needs {cls.action_kind} actions, and the env has {actions.layout}"
 

@@ -75,8 +75,9 @@ class OnPolicyAgent(Agent):
         cls, settings: Any, components: Components, observations: Layout, actions: ActionCodec
     ) -> None:
         check_rollout_memory(cls.__name__, components)
-        for name in ("initial_log_std", "gsde_steps"):
-            if getattr(settings, name) and not actions.continuous:
+        applies = {"initial_log_std": not actions.discrete, "gsde_steps": actions.continuous}
+        for name in applies:
+            if getattr(settings, name) and not applies[name]:
                 raise UsageError(f"agent.{name} is for continuous actions, not {actions.layout}.")
         size, asked = setting_of(components.memory, "memory_size"), settings.learn_step
         if size and asked and size != asked:

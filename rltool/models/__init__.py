@@ -15,6 +15,7 @@ from rltool.models.gaussian import (
     VaryingGaussianHead,
 )
 from rltool.models.head import DeterministicHead, Head, StochasticHead
+from rltool.models.mixed import MixedHead
 from rltool.models.mlp import MLP
 from rltool.models.model import (
     Model,
@@ -39,6 +40,7 @@ __all__ = [
     "GSDEHead",
     "GaussianHead",
     "Head",
+    "MixedHead",
     "Model",
     "MultiCategoricalHead",
     "MultivariateGaussianHead",

@@ -87,6 +87,13 @@ class BernoulliHead(StochasticHead):
         return [Independent(Bernoulli(logits=_forced(output, legal), validate_args=False), 1)]
 
 
+def choice_head(actions: ActionCodec) -> StochasticHead:
+    """The distribution that suits these discrete actions."""
+    if actions.binary:
+        return BernoulliHead(actions)
+    return CategoricalHead(actions) if actions.size == 1 else MultiCategoricalHead(actions)
+
+
 def _forced(logits: Tensor, legal: Tensor | None) -> Tensor:
     """`legal` has two entries for each switch: may it be off, and may it be on."""
     if legal is None:

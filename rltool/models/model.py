@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from torch import nn
 
 from rltool.errors import UsageError
-from rltool.models.discrete import BernoulliHead, CategoricalHead, MultiCategoricalHead
+from rltool.models.discrete import CategoricalHead, MultiCategoricalHead, choice_head
 from rltool.models.gaussian import GaussianHead, MultivariateGaussianHead, VaryingGaussianHead
 from rltool.models.head import Head, StochasticHead
+from rltool.models.mixed import MixedHead
 from rltool.spaces import ActionCodec, Layout
 from rltool.storage.archives import read_archive, write_archive
 from rltool.storage.states import check_same_shapes
@@ -92,13 +93,16 @@ def usual_head(actions: ActionCodec, initial_log_std: float = 0.0) -> Stochastic
     """The distribution that policy-gradient methods take for these actions."""
     if actions.continuous:
         return GaussianHead(actions, initial_log_std)
-    if actions.binary:
-        return BernoulliHead(actions)
-    return CategoricalHead(actions) if actions.size == 1 else MultiCategoricalHead(actions)
+    return choice_head(actions) if actions.discrete else MixedHead(actions, initial_log_std)
 
 
 def _actions(space: "Space[Any]", helper: str, continuous: bool) -> ActionCodec:
     actions = ActionCodec(Layout.of(space, "action"))
+    if not (actions.continuous or actions.discrete):
+        raise UsageError(
+            f"{helper} is for one kind of action, and {actions.layout} mixes two. Give the bare "
+            "network, with the means as its first outputs and then the logits."
+        )
     if actions.continuous != continuous:
         kind, other = ("continuous", "categorical") if continuous else ("discrete", "gaussian")
         raise UsageError(

@@ -1,7 +1,7 @@
 """The one place where an agent's action becomes the env's.
 
 Inside rltool an action is one `[rows, size]` array: float32 in [-1, 1] for continuous spaces, and
-0-based int64 for discrete ones.
+0-based int64 for discrete ones. A mixed action is float32: the amounts first, and then the choices.
 """
 
 from functools import cached_property
@@ -16,43 +16,76 @@ from rltool.spaces.leaf import Leaf
 from rltool.spaces.masks import MaskError, MaskFormat
 
 _HUGE = 1e9  # a bound this large, such as `finfo.max` or MuJoCo's 1e10, stands for none
+MOST_CHOICES = 2**24  # up to here, float32 holds every whole number
 
 
 class ActionCodec:
+    """`continuous` and `discrete` speak of all the parts; an action that is neither is mixed."""
+
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         leaves = layout.leaves
+        boxes = [leaf for leaf in leaves if leaf.kind == "Box"]
+        choices = [leaf for leaf in leaves if leaf.kind != "Box"]
         self.size = sum(leaf.size for leaf in leaves)
-        self.continuous = leaves[0].kind == "Box"
-        if any((leaf.kind == "Box") != self.continuous for leaf in leaves):
-            raise UsageError(
-                f"The action space {layout} mixes continuous and discrete parts, and an agent "
-                "handles one kind.\nConvert one of them in the env or with a wrapper "
-                "(env.wrappers), for example with gymnasium.wrappers.DiscretizeAction."
-            )
+        self.continuous, self.discrete = not choices, not boxes
         self.binary = all(leaf.kind == "MultiBinary" for leaf in leaves)
-        self.counts = [] if self.continuous else [n for leaf in leaves for n in leaf.counts]
-        self.dtype = np.dtype(np.float32 if self.continuous else np.int64)
-        starts = np.cumsum([0, *(leaf.size for leaf in leaves)]).tolist()
-        decoder = _BoxDecoder if self.continuous else _DiscreteDecoder
-        self._decoders = [decoder(leaf, start) for leaf, start in zip(leaves, starts, strict=False)]
+        self.counts = [count for leaf in choices for count in leaf.counts]
+        if sum(self.counts) > MOST_CHOICES:
+            raise UsageError(
+                f"The action space {layout} has {sum(self.counts):,} values to choose among, and "
+                f"the limit is {MOST_CHOICES:,}.\nSplit the choice into a MultiDiscrete of smaller "
+                "ones, or make it a Box if it is an amount."
+            )
+        self.dtype = np.dtype(np.int64 if self.discrete else np.float32)
+        in_order = boxes + choices
+        starts = np.cumsum([0, *(leaf.size for leaf in in_order)]).tolist()
+        self._decoders = [
+            (_BoxDecoder if leaf in boxes else _DiscreteDecoder)(leaf, starts[in_order.index(leaf)])
+            for leaf in leaves
+        ]
         self._is_flat = not leaves[0].path and self._decoders[0].iterates_into_actions
         is_one_integer = leaves[0].kind == "Discrete" and leaves[0].dtype == self.dtype
         self._is_plain_choice = self._is_flat and is_one_integer and not leaves[0].low
-        self.unbounded = [
-            leaf.label("action") for leaf in leaves if self.continuous and np.any(_missing(leaf))
-        ]
+        self.unbounded = [leaf.label("action") for leaf in boxes if np.any(_missing(leaf))]
+
+    @cached_property
+    def amounts(self) -> "ActionCodec":
+        """Of the continuous parts alone."""
+        return ActionCodec(self.layout.only(lambda kind: kind == "Box"))
+
+    @cached_property
+    def choices(self) -> "ActionCodec":
+        """Of the discrete parts alone."""
+        return ActionCodec(self.layout.only(lambda kind: kind != "Box"))
+
+    def random(
+        self, generator: np.random.Generator, rows: int, legal: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A uniformly drawn action for each row, among those that the masks allow."""
+        parts = []
+        if not self.discrete:
+            parts.append(generator.uniform(-1, 1, (rows, self.amounts.size)))
+        if not self.continuous:
+            draws = 1 + generator.random((rows, sum(self.counts)))
+            allowed = draws if legal is None else draws * legal
+            choices = np.split(allowed, np.cumsum(self.counts)[:-1], axis=1)
+            parts += [choice.argmax(1, keepdims=True) for choice in choices]
+        return np.concatenate(parts, axis=1).astype(self.dtype)
 
     def with_bounds(self, low: float, high: float) -> "ActionCodec":
         """A codec for the same space, with `low` and `high` in place of missing bounds."""
         if not self.unbounded:
-            reason = "has all its bounds" if self.continuous else "is discrete"
+            reason = "is discrete" if self.discrete else "has all its bounds"
             raise UsageError(
                 f"env.action_bounds supplies the bounds that a Box lacks, and the action space "
                 f"{self.layout} {reason}. Leave the setting out."
             )
         bounds = []
         for leaf in self.layout.leaves:
+            if leaf.kind != "Box":
+                bounds.append((leaf.low, leaf.high))
+                continue
             no_low, no_high = _missing(leaf)
             lows, highs = np.where(no_low, low, leaf.low), np.where(no_high, high, leaf.high)
             if leaf.dtype.kind != "f":
@@ -70,7 +103,7 @@ class ActionCodec:
     def mask_format(self) -> MaskFormat:
         if self.continuous:
             raise UsageError(f"An action mask needs discrete actions, not {self.layout}.")
-        return MaskFormat(self.layout, self.counts)
+        return MaskFormat(self.choices.layout, self.counts)
 
     def parse_mask(self, mask: Any, rows: int) -> np.ndarray:
         """One mask, or a batch with one for each row, as a bool `[rows, sum(counts)]` array."""
@@ -134,7 +167,8 @@ class _DiscreteDecoder:
         if len(self._leaf.shape) > 1:
             part = part.reshape(-1, *self._leaf.shape)
         if self._offset is not None:
-            part = part + like(self._offset, part)
+            # In whole numbers, since a mixed action's floats would round a large start.
+            part = copy_as(part, np.int64) + like(self._offset, part)
         return copy_as(part, self._leaf.dtype)
 
 

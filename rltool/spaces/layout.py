@@ -1,6 +1,6 @@
 """A nested space as a flat list of leaves. It is plain data: a policy loads without Gymnasium."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
@@ -55,6 +55,10 @@ class Layout:
             for leaf, (low, high) in zip(self.leaves, bounds, strict=True)
         ]
         return Layout.of(self._space_of(leaves), "action")
+
+    def only(self, is_kept: Callable[[str], bool]) -> "Layout":
+        """The leaves of those kinds, under their own keys."""
+        return Layout(_pruned(self.description, is_kept))
 
     def fits(self, other: "Layout") -> bool:
         """Whether a network made for one can take the other. The bounds of a Box may differ."""
@@ -133,6 +137,14 @@ def _leaves(node: dict[str, Any], path: tuple[str | int, ...]) -> Iterator[Leaf]
         shape, dtype = tuple(node["shape"]), np.dtype(node["dtype"])
         low, high = (np.broadcast_to(np.array(node[end], dtype), shape) for end in ("low", "high"))
         yield Leaf(path, node["kind"], shape, dtype, low, high)
+
+
+def _pruned(node: dict[str, Any], is_kept: Callable[[str], bool]) -> dict[str, Any]:
+    if "items" not in node:
+        return node
+    items = [[key, _pruned(item, is_kept)] for key, item in node["items"]]
+    kept = [pair for pair in items if pair[1].get("items", is_kept(pair[1]["kind"]))]
+    return node | {"items": kept}
 
 
 def _nest(node: dict[str, Any], parts: Iterator[Any], make_dict: Any, make_tuple: Any) -> Any:

@@ -50,6 +50,8 @@ class MaskFormat:
 
     def _join(self, mask: Any, node: dict[str, Any]) -> np.ndarray:
         """`node` describes the part of the action space that `mask` is for."""
+        if isinstance(mask, tuple):  # as for Gymnasium's `sample`, a continuous part has None
+            mask = tuple(part for part in mask if part is not None)
         if isinstance(mask, Mapping):
             keys = [key for key, _ in node.get("items", [])]
             if not keys or not all(key in mask for key in keys):
@@ -60,6 +62,8 @@ class MaskFormat:
             nodes = [item for _, item in node["items"]] if is_tuple else []
             nodes = nodes if len(nodes) == len(mask) else [node] * len(mask)
             parts = [self._join(part, item) for part, item in zip(mask, nodes, strict=True)]
+            if is_tuple and len(parts) == len(node["items"]) == 1:
+                return parts[0]
             if all(part.shape == (self.width,) for part in parts):
                 return np.stack(parts)  # whole masks, one for each row
         else:

@@ -101,6 +101,13 @@ CASES = {
         models.MultiCategoricalHead,
         models.LSTM,
     ),
+    "mixed": lambda: make_policy(
+        VECTOR,
+        spaces.Dict(a=OFFSET, b=LOPSIDED, c=spaces.Tuple([CHOICES, spaces.MultiBinary(2)])),
+        models.MixedHead,
+        models.GRU,
+        masked=True,
+    ),
     "own class": lambda: make_policy(VECTOR, LOPSIDED, models.DeterministicHead, Own),
     "narrow numbers": lambda: make_policy(
         spaces.Box(0, 9, (2,), np.int16),

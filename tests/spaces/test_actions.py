@@ -15,14 +15,21 @@ def codec_of(space):
 
 def extreme_and_random_actions(codec, seed):
     rng = np.random.default_rng(seed)
-    if codec.continuous:
-        ends = np.outer([-50, -1, 1, 50], np.ones(codec.size))
-        return np.vstack([ends, rng.uniform(-1, 1, (4, codec.size))]).astype(np.float32)
-    counts = np.array(codec.counts)
-    return np.vstack([0 * counts, counts - 1, rng.integers(counts, size=(4, codec.size))])
+    parts = []
+    if not codec.discrete:
+        ends = np.outer([-50, -1, 1, 50], np.ones(codec.amounts.size))
+        parts.append(np.vstack([ends, rng.uniform(-1, 1, (2, codec.amounts.size))]))
+    if not codec.continuous:
+        counts = np.array(codec.counts)
+        parts.append(
+            np.vstack([0 * counts, counts - 1, rng.integers(counts, size=(4, len(counts)))])
+        )
+    return np.vstack([np.hstack(parts).astype(codec.dtype), codec.random(rng, 2)])
 
 
-@pytest.mark.parametrize("kinds", [CONTINUOUS, DISCRETE], ids=["continuous", "discrete"])
+@pytest.mark.parametrize(
+    "kinds", [CONTINUOUS, DISCRETE, CONTINUOUS + DISCRETE], ids=["continuous", "discrete", "mixed"]
+)
 def test_any_decoded_action_belongs_to_its_space(kinds):
     for seed in range(150):
         space = random_space(seed, kinds)
@@ -78,9 +85,9 @@ def test_supplied_bounds_must_leave_a_finite_range(bounds):
         codec_of(spaces.Box(2, np.inf)).with_bounds(*bounds)
 
 
-def test_mixed_kinds_of_action_are_refused():
-    with pytest.raises(UsageError, match="mixes continuous and discrete"):
-        codec_of(spaces.Tuple([spaces.Box(0, 1), spaces.Discrete(2)]))
+def test_too_many_choices_are_refused():
+    with pytest.raises(UsageError, match="1,000,000,000 values to choose among"):
+        codec_of(spaces.Discrete(10**9))
 
 
 PAIR = spaces.MultiDiscrete([2, 3])
