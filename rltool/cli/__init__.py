@@ -8,6 +8,7 @@ from rltool.cli.parser import parse_command_line
 from rltool.cli.process import tune_process
 from rltool.cli.status import FAILED, INTERRUPTED, MISUSED
 from rltool.errors import UsageError
+from rltool.stdio import outlast_lost_output
 
 __all__ = ["main"]
 
@@ -15,6 +16,7 @@ __all__ = ["main"]
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line and returns its exit status."""
     words = sys.argv[1:] if argv is None else argv
+    outlast_lost_output()
     try:
         if words and words[0] == "__complete":  # a shell, at a Tab: too often to wait for rich
             from rltool.cli.completion import answer

@@ -15,6 +15,7 @@ from rltool.errors import UsageError
 from rltool.experiments.outcomes import Outcome
 from rltool.experiments.sweeping.board import News
 from rltool.experiments.sweeping.launcher import INTERRUPTION, Ending
+from rltool.stdio import outlast_lost_output
 from rltool.trainers import Progress, Watcher, train
 
 _SECONDS_BETWEEN_POSTS = 0.5
@@ -29,6 +30,7 @@ class Task:
     command: list[str] = field(default_factory=lambda: sys.argv)
 
     def __call__(self) -> Ending:
+        outlast_lost_output()  # the env may print, and a worker's process is not the command's
         sys.argv = self.command  # the run records the user's command, and not a worker's
         gc.collect()  # the last job's agent, whose memory can be most of the machine's
         reporter = _Reporter(self.post)
