@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from rltool.experiments.settings import is_number
-
-_FINISHED = ("completed", "stopped")
+from rltool.storage.summaries import FINISHED
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Outcome:
         status, score = str(summary.get("status")), summary.get("mean_return")
         if status == "failed":
             return cls.of_error(str(summary.get("error", "")))
-        if status not in _FINISHED:
+        if status not in FINISHED:
             return cls(None, "unfinished", f"its status is {status}")
         if score is None or not is_number(score):
             return cls(None, "failed", "it has no finite mean_return")

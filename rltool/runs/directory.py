@@ -2,9 +2,11 @@
 
 import itertools
 import json
+import logging
 import math
 import os
 import re
+import shlex
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -21,6 +23,7 @@ from rltool.storage import write_atomically, write_json
 from rltool.storage.checkpoints import checkpoint_path, write_checkpoint
 from rltool.storage.documents import read_json
 from rltool.storage.files import failures_explained, to_json
+from rltool.storage.summaries import FINISHED, is_whole
 
 _METRICS, _SUMMARY, _PROVENANCE = "metrics.jsonl", "summary.json", "provenance.json"
 _CONTENTS = (saved_config.NAME, _METRICS, _SUMMARY, "checkpoints")
@@ -49,6 +52,7 @@ class RunDirectory:
         self._config, self.trust = config or {}, trust
         self.is_resumed = resume and path is not None and self.holds_run(path)
         self._of_agents: dict[str, RunDirectory] = {}
+        self.env_facts: dict[str, Any] = {}  # what only the env itself shows, once it is made
         with ExitStack() as self._stack:
             try:
                 self._claim(path, label)
@@ -95,8 +99,10 @@ class RunDirectory:
         """Forgets what a resumed run logged after `timesteps`, and records this start."""
         if not self.is_resumed:
             return
+        if (summary := self.path / _SUMMARY).exists() and not self.read_summary(self.path):
+            logging.getLogger("rltool").warning("%s is damaged, and is written anew.", summary)
         with failures_explained(self.path):
-            (self.path / _SUMMARY).unlink(missing_ok=True)
+            summary.unlink(missing_ok=True)
         if (metrics := self.path / _METRICS).is_file():
             with write_atomically(metrics) as scratch, scratch.open("wb") as kept:
                 lines = metrics.read_bytes().splitlines(keepends=True)
@@ -114,8 +120,15 @@ class RunDirectory:
 
     @staticmethod
     def read_summary(path: Path) -> dict[str, Any]:
-        """Empty for a run that is under way, or was killed."""
-        return read_json(path / _SUMMARY) if (path / _SUMMARY).exists() else {}
+        """Empty for a run that is under way or was killed, and where the file is damaged.
+
+        Resuming such a run writes the summary again, from its checkpoint.
+        """
+        try:
+            summary = read_json(path / _SUMMARY)
+        except UsageError:
+            return {}
+        return summary if is_whole(summary) else {}
 
     @property
     def has_checkpoint(self) -> bool:
@@ -126,10 +139,10 @@ class RunDirectory:
         path = Path(location).expanduser()
         if path.is_file():
             raise UsageError(f"run_dir must be a folder, and {path} is a file.")
-        if any(os.path.lexists(path / name) for name in _CONTENTS):
+        if taken := [name for name in _CONTENTS if os.path.lexists(path / name)]:
             raise UsageError(
-                f"{path} holds another run, or files that this one would overwrite.\n"
-                "Choose another run_dir, or leave it out. resume=auto goes on with that run."
+                f"{path} holds another run, or files that this one would overwrite "
+                f"({', '.join(taken)}).\nChoose another run_dir, or leave it out.{_way_on(path)}"
             )
         return path
 
@@ -148,6 +161,7 @@ class RunDirectory:
         if name not in self._of_agents:
             config = _config_of_agent(self._config, name)
             folder = RunDirectory(self.path / name, config, resume=self.is_resumed)
+            folder.env_facts = self.env_facts
             self._of_agents[name] = self._stack.enter_context(folder)
         return self._of_agents[name]
 
@@ -163,7 +177,7 @@ class RunDirectory:
 
     def described(self, description: dict[str, Any]) -> dict[str, Any]:
         """An agent's description, with the env that it is trained on."""
-        return description | {"env": self._config.get("env")}
+        return description | {"env": self._config.get("env")} | self.env_facts
 
     def save_checkpoint(
         self, name: str, description: dict[str, Any], state: dict[str, Any]
@@ -172,7 +186,7 @@ class RunDirectory:
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         """That of a finished run also puts the run into TensorBoard's HParams view."""
-        if summary["status"] in ("completed", "stopped"):
+        if summary["status"] in FINISHED:
             scores = {name: summary.get(name) for name in _FINAL}
             with failures_explained(self.path):
                 self._events.add_hparams(saved_config.as_saved(self._config), scores)
@@ -183,6 +197,16 @@ class RunDirectory:
 
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
+
+
+def _way_on(path: Path) -> str:
+    """How to use what a taken folder holds, if it can be used."""
+    # A project's own config.yaml has no provenance beside it.
+    if RunDirectory.holds_run(path) and (path / _PROVENANCE).is_file():
+        return f" To go on with that run: rltool train {shlex.quote(f'resume={path}')}"
+    if (weights := checkpoint_path(path, "last")).is_file():
+        return f" To start the new run from its weights, add {shlex.quote(f'init_from={weights}')}"
+    return ""
 
 
 def _config_of_agent(whole: dict[str, Any], name: str) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from rltool.experiments.outcomes import Outcome
 from rltool.experiments.settings import is_number
 from rltool.storage.documents import MAX_BYTES, read_json, read_yaml
 from rltool.storage.flat import comparable_settings, spell
+from rltool.storage.summaries import FINISHED, STATUSES
 
 _RUN_FILES = {"config.yaml", "metrics.jsonl", "summary.json"}
 _NOT_SETTINGS = ("seed", "run_dir", "resume")
@@ -102,14 +103,26 @@ def _read(path: Path, config: dict[str, Any], metric: str) -> Run | LeftOut:
     }
     if not os.path.lexists(path / "summary.json"):
         return LeftOut(path, "unfinished", "it is still running, or was killed", settings)
-    summary = read_json(path / "summary.json")
+    summary = _read_summary(path / "summary.json")
     if (outcome := Outcome.of(summary)).score is None:
         return LeftOut(path, outcome.status, outcome.cause, settings)
-    if not is_number(summary.get("train_s")):
-        raise UsageError("summary.json has no train_s")
     curve = _read_curve(path / "metrics.jsonl", metric)
     seed, seconds = spell(config.get("seed")), summary["train_s"]
     return Run(path, settings, seed, outcome.score, seconds, curve, frozenset(files))
+
+
+def _read_summary(file: Path) -> dict[str, Any]:
+    try:
+        summary = read_json(file)
+        if summary.get("status") not in STATUSES:
+            raise UsageError(f"{file} has no status.")
+        if summary["status"] in FINISHED and "mean_return" not in summary:
+            raise UsageError(f"{file} has no mean_return.")
+        if summary["status"] in FINISHED and not is_number(summary.get("train_s")):
+            raise UsageError(f"{file} has no train_s.")
+    except UsageError as error:
+        raise UsageError(f"{error} Resuming the run writes it anew.") from None
+    return summary
 
 
 def _without_folders(value: Any, files: set[str]) -> Any:
