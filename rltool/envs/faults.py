@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -36,17 +37,41 @@ def call_within(seconds: float, function: Callable[..., T], *args: Any) -> T:
             "env.step_timeout_s needs a timer signal, which only the main thread on Linux or "
             "macOS has. Leave the setting out."
         )
-    handler = signal.signal(signal.SIGALRM, _give_up)
-    timer = signal.setitimer(signal.ITIMER_REAL, min(seconds, 1e8))  # more would overflow
+    alarm = _Alarm(min(seconds, 1e8))  # more would overflow
+    on_continue = signal.signal(signal.SIGCONT, alarm.note_suspension)
+    on_alarm = signal.signal(signal.SIGALRM, alarm.ring)
+    timer = signal.setitimer(signal.ITIMER_REAL, alarm.seconds)
     try:
         return function(*args)
     finally:
         signal.setitimer(signal.ITIMER_REAL, *timer)
-        signal.signal(signal.SIGALRM, handler)
+        signal.signal(signal.SIGALRM, on_alarm)
+        signal.signal(signal.SIGCONT, on_continue)
 
 
-def _give_up(*_: object) -> None:
-    raise Overdue
+class _Alarm:
+    """The timer runs on while the process is suspended, so such a step gets its time again."""
+
+    _was_suspended = _is_ringing = False
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+    def note_suspension(self, *_: object) -> None:
+        self._was_suspended = True
+
+    def ring(self, *_: object) -> None:
+        if self._is_ringing:
+            return
+        # On waking, SIGCONT's handler is queued behind this one. Another signal runs the queue.
+        self._is_ringing = True
+        time.sleep(0.02)  # SIGCONT may have gone to a thread that has yet to wake
+        signal.raise_signal(signal.SIGALRM)
+        self._is_ringing = False
+        if not self._was_suspended:
+            raise Overdue
+        self._was_suspended = False
+        signal.setitimer(signal.ITIMER_REAL, self.seconds)
 
 
 def explain_overdue(error: Overdue, who: str, when: str, seconds: float) -> UsageError:
