@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from operator import attrgetter
 from typing import Any, ClassVar
 
@@ -15,15 +16,14 @@ from rltool.errors import UsageError
 from rltool.rollouts.collect import collector_for, end_episodes_in, is_collecting_from, wrapped
 from rltool.rollouts.scopes import check_fit, rows_of
 from rltool.runs import RunDirectory
-from rltool.trainers.evaluation.evaluator import Evaluation, Evaluator
+from rltool.trainers.evaluation.examiner import Examiner, render
 from rltool.trainers.keeper import Keeper
 from rltool.trainers.meters import Clock, Interval
 from rltool.trainers.progress import Progress, Watcher
 from rltool.trainers.settings import TrainerSettings
-from rltool.trainers.stopping import Signals, met_rule
+from rltool.trainers.stopping import CutShort, Signals, met_rule
 from rltool.trainers.summary import conclude, mean_of
 from rltool.trainers.trainee import Trainee, by_name
-from rltool.trainers.video import Gif
 
 _SECONDS_BETWEEN_REPORTS = 0.2
 _timesteps_of = attrgetter("timesteps")
@@ -67,8 +67,6 @@ class SequentialTrainer:
             raise UsageError("eval_video needs an evaluation_env to film, and a run to write to.")
         elif evaluation_env is None:
             settings.refuse_evaluations("there is no evaluation_env")
-        elif evaluation_env is env:
-            settings.refuse_evaluations("this run has one env only, which is evaluated at the end")
         self._has_one_env = evaluation_env is env
         self._run, self._watcher = run, watcher or Watcher()
         self._named_trainees = {
@@ -76,15 +74,18 @@ class SequentialTrainer:
             for (name, agent), rows in zip(named.items(), rows_of(self.agents), strict=True)
         }
         self._trainees = list(self._named_trainees.values())
-        self._evaluation_env: Any = self.env if self._has_one_env else None
-        if evaluation_env is not None and not self._has_one_env:
-            self._evaluation_env = wrap_env(evaluation_env)
-        self._evaluators = self._evaluators_on(self._evaluation_env)
+        self._examiner: Examiner | None = None
+        if evaluation_env is not None:
+            played_on = self.env if self._has_one_env else wrap_env(evaluation_env)
+            self._examiner = Examiner(self.agents, played_on, settings)
+        self._signals, self._owes_evaluation = Signals(), False
         self._after_step: Callable[[Any], None] | None = None
         if not settings.headless:
-            self._after_step = lambda step: self._render(self.env)
+            self._after_step = lambda step: render(self.env)
         self._logging = Interval.of(settings.log_interval, settings.timesteps / 100, self.timesteps)
-        evaluating = 0 if self._has_one_env else settings.eval_interval
+        evaluating = settings.eval_interval
+        if self._has_one_env and settings.target_return is None and not settings.patience_evals:
+            evaluating = evaluating or 0  # each ends the running episodes, so none comes unasked
         self._evaluating = Interval.of(evaluating, settings.timesteps / 10, self.timesteps)
         self._next_report = 0.0
         self._quiet_until = 0.0  # the timesteps before which no interval is due
@@ -102,15 +103,13 @@ class SequentialTrainer:
 
     def train(self) -> Any:
         """Returns the run's summary. A signal or a stop rule ends it early, saved."""
-        with Signals() as signals:
-            caught = 0
+        with self._signals as signals:
             try:
                 self._begin()
-                while not (self._is_over or caught):
+                while not ((caught := max(self._ranks.each(signals.caught))) or self._is_over):
                     self._iterate(self.settings.timesteps)
-                    caught = max(self._ranks.each(signals.caught))
                 self._clock.stop()
-                if caught and not self._is_over:
+                if not self._is_over:
                     self.save()
             except KeyboardInterrupt:  # a second one, which is not to wait for a save
                 caught = signal.SIGINT
@@ -139,7 +138,7 @@ class SequentialTrainer:
         for trainee in trainees:
             n_steps = min(n_steps, trainee.steps_to_learn)
         try:
-            episodes = self._collector.collect(self.agents, n_steps, self._after_step)
+            n_steps, episodes = self._collect(n_steps)
         except Exception:
             self._rescue("the env failed in the middle of a step")
             raise
@@ -153,10 +152,31 @@ class SequentialTrainer:
             if now >= self._quiet_until or time.perf_counter() >= self._next_report:
                 self._attend(now, at_end)
 
+    def _collect(self, n_steps: int) -> tuple[int, list[Episode]]:
+        """How many steps were taken, which a signal can make fewer, and the episodes that ended."""
+        after_step, signals = self._after_step, self._signals
+        if n_steps == 1 or self._ranks.count > 1:  # ranks must all take the same number
+            return n_steps, self._collector.collect(self.agents, n_steps, after_step)
+        ended: list[list[Episode]] = []
+
+        def watch(step: Any) -> None:
+            ended.append(step.episodes)
+            if after_step is not None:
+                after_step(step)
+            if signals.caught:
+                signals.cut_if_late()
+
+        with suppress(CutShort):
+            self._collector.collect(self.agents, n_steps, watch)
+        return len(ended), list(chain.from_iterable(ended))
+
     def _attend(self, now: int, at_end: bool) -> None:
         """Evaluates, logs, saves and reports, as far as those are due."""
-        reason = None if at_end else self._met_rule()
-        evaluated = (self._evaluating.due(now) or at_end or reason) and self._evaluate()
+        reason, was_owed = None if at_end else self._met_rule(), self._owes_evaluation
+        evaluated = (self._evaluating.due(now) or was_owed or at_end or reason) and self._evaluate()
+        self._owes_evaluation = self._ranks.from_first(self._owes_evaluation)
+        if self._owes_evaluation:
+            return  # the resumed run does all of this
         if evaluated and not at_end:
             reason = self._met_rule()
         if self._logging.due(now) or at_end or reason or evaluated:
@@ -168,7 +188,9 @@ class SequentialTrainer:
         self._is_over = at_end or bool(self._stop_reason)
         if self._is_over:
             self._clock.stop()
-        if saves or self._is_over:
+        elif evaluated and self._has_one_env:
+            self._start_collecting()
+        if saves or was_owed or self._is_over:
             self.save()
         if self._is_over or time.perf_counter() >= self._next_report:
             self._report()
@@ -192,12 +214,9 @@ class SequentialTrainer:
         Returns an `Evaluation` for each, in the form of `agents`. Without an `evaluation_env` it
         plays on all copies of the training env, whose running episodes end.
         """
-        evaluators, env = self._evaluators, self._evaluation_env or self.env
-        if not evaluators:
+        if self._examiner is None or self._has_one_env:
             end_episodes_in(self._source)
-            evaluators = self._evaluators_on(env)
-        show = None if self.settings.headless else lambda: self._render(env)
-        results = [self._play(each, show, self.settings.eval_episodes) for each in evaluators]
+        results = (self._examiner or Examiner(self.agents, self.env, self.settings)).on_request()
         if isinstance(self._given, Mapping):
             return dict(zip(self._given, results, strict=True))
         return results[0] if isinstance(self._given, Learner) else results
@@ -205,12 +224,14 @@ class SequentialTrainer:
     def state_dict(self) -> dict[str, Any]:
         """The loop's own. The agents, their memories and the env each have theirs."""
         parts = self._stateful_parts().items()
-        return {name: part.state_dict() for name, part in parts} | {"ended_at": self._ended_at}
+        own = {"ended_at": self._ended_at, "owes_evaluation": self._owes_evaluation}
+        return {name: part.state_dict() for name, part in parts} | own
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self._stateful_parts().items():
             part.load_state_dict(state[name])
         self._ended_at = state["ended_at"]
+        self._owes_evaluation = state.get("owes_evaluation", False)  # older runs owe none
 
     def _stateful_parts(self) -> dict[str, Any]:
         meters = {"log": self._logging, "eval": self._evaluating, "clock": self._clock}
@@ -219,7 +240,6 @@ class SequentialTrainer:
     def _begin(self) -> None:
         self._clock.start()
         self._next_report = self._quiet_until = 0.0
-        self._collector = collector_for(self.agents, self._source, self.env)
         self._timesteps_in_a_step = sum(self._ranks.each(self.env.num_envs))
         for trainee in self._trainees:
             agent = trainee.agent
@@ -229,8 +249,16 @@ class SequentialTrainer:
         was_under_way = self.timesteps and not at_end
         self._stop_reason = self._ranks.from_first(self._met_rule() if was_under_way else None)
         self._is_over = at_end or bool(self._stop_reason)
-        if at_end and self._ended_at < self.timesteps:  # the final evaluation is still owed
+        # A final evaluation that failed is owed too.
+        if self._owes_evaluation or (at_end and self._ended_at < self.timesteps):
+            self._is_over = False
             self._attend(self.timesteps, at_end)
+        if not (self._is_over or self._owes_evaluation):
+            self._start_collecting()
+
+    def _start_collecting(self) -> None:
+        """Goes on with the running episodes, or starts fresh ones where those were ended."""
+        self._collector = collector_for(self.agents, self._source, self.env)
 
     def _met_rule(self) -> str | None:
         return met_rule(self.settings, self._trainees, self._clock)
@@ -244,36 +272,29 @@ class SequentialTrainer:
             start, stop = trainee.rows.start, trainee.rows.stop
             trainee.averages.add_episodes(each for each in episodes if start <= each.row < stop)
 
-    def _evaluators_on(self, env: Any) -> list[Evaluator]:
-        return [Evaluator(each.policy, each.backend, env) for each in self.agents] if env else []
-
-    @staticmethod
-    def _render(env: Any) -> None:
-        if env.attribute("render_mode") != "human":  # in which an env draws each step by itself
-            env.render()
-
     def _evaluate(self) -> bool:
+        """Whether the agents were evaluated. If a signal prevents it, the evaluation is owed."""
+        self._owes_evaluation = False
+        if self._examiner is None:
+            return False
         began = time.perf_counter()
         if self._has_one_env:
             end_episodes_in(self._source)
-        for trainee, evaluator in zip(self._trainees, self._evaluators, strict=False):
+        for trainee in self._trainees:
             trainee.check_finite()
-            clip = Gif.for_tensorboard(self._evaluation_env) if self.settings.eval_video else None
-            try:
-                result = self._play(evaluator, clip and clip.shoot, 1)
-            except Exception:
-                self._rescue("the env failed in an evaluation" if self._has_one_env else None)
-                raise
-            trainee.note_evaluation(result, clip)
+        try:
+            results = self._examiner.during_training(self._signals.cut_if_late)
+        except CutShort:
+            self._owes_evaluation = True
+        except Exception:
+            self._owes_evaluation = bool(self._signals.caught)  # which may have ended a simulator
+            self._rescue("the env failed in an evaluation" if self._has_one_env else None)
+            raise
+        else:
+            for trainee, (result, clip) in zip(self._trainees, results, strict=True):
+                trainee.note_evaluation(result, clip)
         self._clock.aside_s += time.perf_counter() - began
-        return bool(self._evaluators)
-
-    def _play(self, evaluator: Evaluator, show: Any, shown_episodes: int) -> Evaluation:
-        """With one seed for all agents, so that they are compared on the same episodes."""
-        episodes, cap = self.settings.eval_episodes, self.settings.eval_max_episode_steps
-        return evaluator.evaluate(
-            episodes, self.agents[0].seed, True, cap, show=show, shown_episodes=shown_episodes
-        )
+        return not self._owes_evaluation
 
     def _report(self) -> None:
         trainees = self._trainees

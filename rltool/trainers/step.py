@@ -7,6 +7,7 @@ from rltool.policy.cast import Cast, Role, roles_for
 from rltool.rollouts.collect import end_episodes_in, transition_of
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_seed
+from rltool.trainers.evaluation.examiner import render
 from rltool.trainers.sequential import SequentialTrainer
 
 
@@ -71,4 +72,4 @@ class StepTrainer(SequentialTrainer):
     def _keep(self, step: Any) -> None:
         self._step = step
         if not self.settings.headless:
-            self._render(self.env)
+            render(self.env)

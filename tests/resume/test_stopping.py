@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from rltool.agents import PPO
+from rltool.envs.faults import Overdue, call_within
 from rltool.errors import UsageError
 from rltool.runs import saves
 from rltool.storage.checkpoints import Checkpoint
@@ -48,7 +49,7 @@ def eventful(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGUSR1"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGUSR1", "SIGHUP"])
 def test_a_signal_saves_and_prints_the_way_on(name, eventful, whole, tmp_path):
     run = tmp_path / "run"
     status, output = eventful(name, "trainer.checkpoint_interval=0")
@@ -64,6 +65,35 @@ def test_a_signal_saves_and_prints_the_way_on(name, eventful, whole, tmp_path):
 def test_a_signal_to_the_whole_group_leaves_no_worker(name, eventful, tmp_path):
     assert eventful(name, "env.vectorization=async")[0] == 128 + signal.Signals[name]
     assert Checkpoint.open(tmp_path / "run").description["timesteps"] >= 68
+
+
+def test_a_hangup_stays_ignored_under_nohup(tmp_path):
+    def as_nohup_does():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        os.environ["EVENT"] = "SIGHUP"
+
+    assert run_apart(words(tmp_path / "run", EVENTFUL), tmp_path / "log", as_nohup_does)[0] == 0
+
+
+@pytest.mark.parametrize("more", [[], ["env.vectorization=async"]])
+def test_a_suspended_run_is_not_blamed_for_a_slow_step(more, tmp_path):
+    arguments = words(tmp_path / "run", EVENTFUL, "env.step_timeout_s=1", *more)
+    process = start(arguments, tmp_path / "log", lambda: os.environ.update(EVENT="SIGSTOP"))
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    time.sleep(1.2)
+    while process.is_alive():  # with workers, each of the copies stops the group once
+        os.killpg(process.pid, signal.SIGCONT)
+        process.join(0.1)
+    assert process.exitcode == 0, (tmp_path / "log").read_text()
+
+
+def test_a_step_that_hangs_after_a_suspension_is_still_named():
+    def hang():
+        signal.raise_signal(signal.SIGCONT)
+        time.sleep(600)
+
+    with pytest.raises(Overdue):
+        call_within(0.05, hang)
 
 
 def test_a_second_ctrl_c_quits_at_once(eventful, whole, tmp_path):

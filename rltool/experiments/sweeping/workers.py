@@ -44,20 +44,25 @@ class Workers(Launcher):
                 " for one on each core."
             )
         count = min(effective_n_jobs(wanted), jobs)
-        self._reuses = True
+        self._reuses, self._is_stopping = True, False
         self._threads = cpu_count() // count
         self._workers = [_Worker(self._threads) for _ in range(count)]
 
     def run(self, tasks: Tasks, directory: Path, listener: Listener) -> None:
-        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        heeded = [signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+            heeded.append(signal.SIGHUP)
+        before = {number: signal.signal(number, self._stop) for number in heeded}
         try:
             self._work_through(dict(tasks), listener)
         except KeyboardInterrupt:
+            self._is_stopping = True
             for worker in self._workers:
                 worker.interrupt()
             self._work_through({}, listener)  # they save, unless a second Ctrl-C cuts that short
         finally:
-            signal.signal(signal.SIGTERM, before)
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
     def use_each_process_once(self) -> None:
         self._reuses = False
@@ -65,6 +70,12 @@ class Workers(Launcher):
     def close(self) -> None:
         for worker in self._workers:
             worker.close()
+
+    def _stop(self, *_: object) -> None:
+        """Acts once, since a closing terminal's second hangup must not cut the saves short."""
+        if not self._is_stopping:
+            self._is_stopping = True
+            raise KeyboardInterrupt
 
     def _work_through(self, queue: dict[int, Any], listener: Listener) -> None:
         workers = self._workers

@@ -60,10 +60,12 @@ class Evaluator:
         show: Callable[[], Any] | None = None,
         shown_episodes: int = 1,
         on_episode: Callable[[int, int], Any] | None = None,
+        before_step: Callable[[], Any] = lambda: None,
     ) -> Evaluation:
         """`show` is called before each step of the first copy's first `shown_episodes`.
 
-        `on_episode` is told the number of the episode that begins, and `episodes`.
+        `on_episode` is told the number of the episode that begins, and `episodes`. `before_step`
+        is called before every step and reset, and can raise to give the evaluation up.
         """
         cap = max_episode_steps or self._env.time_limit or _ENDLESS_EPISODE_CAP
         played: list[_Played] = []
@@ -72,7 +74,8 @@ class Evaluator:
                 on_episode(len(played) + 1, episodes)
             is_shown = len(played) < shown_episodes * self._env.num_envs
             round_seed = derive_seed(seed, "evaluation", len(played))
-            played += self._play_round(round_seed, deterministic, cap, show if is_shown else None)
+            shows = show if is_shown else None
+            played += self._play_round(round_seed, deterministic, cap, shows, before_step)
         returns, lengths, capped, scores = zip(*played[:episodes], strict=True)
         names = dict.fromkeys(name for each in scores for name in each)
         by_agent = {str(n): fmean(each[n] for each in scores if n in each) for n in names}
@@ -81,15 +84,22 @@ class Evaluator:
         )
 
     def _play_round(
-        self, seed: int, deterministic: bool, cap: int, show: Callable[[], Any] | None
+        self,
+        seed: int,
+        deterministic: bool,
+        cap: int,
+        show: Callable[[], Any] | None,
+        before_step: Callable[[], Any],
     ) -> list[_Played]:
         env, rows = self._env, range(self._env.num_envs)
         self._cast.sample_from(None if deterministic else derive_generator(seed, "act"))
         finished: dict[int, _Played] = {}
         # An env that draws from the global streams must not disturb them for training.
         with global_streams_seeded(seed):
+            before_step()
             env.reset(seed)
             for _ in range(cap):
+                before_step()
                 if show is not None and 0 not in finished:
                     show()
                 for episode in run_steps(env, self._cast.act, None, 1):
