@@ -1,5 +1,6 @@
 """`rltool check`."""
 
+import json
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
@@ -37,11 +38,11 @@ def run(arguments: Namespace) -> int:
     print_table(_summary(report))
     if any(finding.severity == "error" for finding in report.findings):
         return FAILED
-    advised = dict.fromkeys(finding.setting for finding in report.findings if finding.setting)
+    words = _with_settings(env_words, report.advised_settings)
     agent = "ppo" if "ppo" in report.agents else report.agents[-1]
     flags = config_dir_flags(arguments.config_dirs)
     say("\nStart with:")
-    print_command("rltool", "train", f"agent={agent}", *env_words, *advised, *flags)
+    print_command("rltool", "train", f"agent={agent}", *words, *flags)
     return 0
 
 
@@ -65,6 +66,16 @@ def _split(words: list[str]) -> tuple[list[str], dict[str, Any]]:
     return env_words, options
 
 
+def _with_settings(env_words: list[str], settings: dict[str, Any]) -> list[str]:
+    """They take the place of what was typed for the same keys."""
+    advised = {
+        f"env.{key}": value if isinstance(value, str) else json.dumps(value)
+        for key, value in settings.items()
+    }
+    kept = [word for word in env_words if split_argument(word)[0].lstrip("+") not in advised]
+    return kept + [f"{key}={value}" for key, value in advised.items()]
+
+
 def _print_findings(report: "Report") -> None:
     for finding in report.findings:
         say((f"{finding.severity}: ", _STYLES[finding.severity]), finding.problem)
@@ -81,10 +92,9 @@ def _summary(report: "Report") -> list[tuple[str, str]]:
         played = f"{counted(play.timesteps, 'step')}, {counted(len(play.ends), 'episode')}"
         if report.mean_return is not None:
             played += f", mean return {format_return(report.mean_return)}"
-        why_not = report.why_no_exact_resume
         rows += [
             ("random play", played),
             ("speed", f"{play.timesteps / play.seconds:,.0f} steps/s, {play.env.num_envs} at once"),
-            ("exact resume", f"no, episodes will restart: {why_not}" if why_not else "yes"),
+            ("exact resume", report.exact_resume),
         ]
     return [*rows, ("agents that fit", ", ".join(report.agents))]

@@ -66,6 +66,9 @@ def check(rltool, write):
     return lambda *words: rltool("check", "env=walk.py:Walk", "steps=400", *words)
 
 
+NO_RESUME_TRIAL = "env.snapshots=false"  # which takes two processes
+
+
 def findings(result):
     lines = result.out.splitlines()
     return [line for line in lines if line.startswith(("error: ", "warning: ", "note: "))]
@@ -78,9 +81,8 @@ def row(result, name):
 
 @pytest.mark.parametrize("source", ["info", "observation", "method"])
 def test_action_masks_are_no_finding(rltool, source):
-    result = rltool(
-        "check", "env=tests.envs.fakes:Picky", f"env.kwargs.source={source}", "steps=99"
-    )
+    picky = "env=tests.envs.fakes:Picky", f"env.kwargs.source={source}"
+    result = rltool("check", *picky, "steps=99", NO_RESUME_TRIAL)
     assert (result.status, findings(result)) == (0, [])
 
 
@@ -109,16 +111,16 @@ def test_a_sound_env_gets_its_speed_its_agents_and_a_command_that_works(check, r
         ("limit", "terminated=True after exactly 20 steps", "Return truncated=True"),
         ("both", "terminated=True after exactly 20 steps", "terminated=False"),
         ("unbounded", "warning: The space of the action has no finite bounds", "action_bounds"),
-        ("large", "note: obs reaches a size of 99", "preprocessor=standard\n"),
-        ("small", "note: obs stays within a size of 0.0001", "preprocessor=standard\n"),
-        ("rich", "note: The reward reaches a size of 1e+04", "preprocessor=standard\n"),
-        ("poor", "note: The reward stays within a size of 1e-05", "preprocessor=standard\n"),
+        ("large", "note: obs reaches a size of 99", "scales observations by default"),
+        ("small", "note: obs stays within a size of 0.0001", "scales observations by default"),
+        ("rich", "note: The reward reaches a size of 1e+04", "preprocessor.rewards=standard"),
+        ("poor", "note: The reward stays within a size of 1e-05", "preprocessor.rewards=standard"),
         ("barren", "note: Every reward was 0", "Reward progress"),
         ("int", "warning: Gymnasium's checker: Expects `terminated` signal to be a bool", "API"),
     ],
 )
 def test_each_fault_is_the_one_finding(check, fault, finding, remedy):
-    result = check(f"env.kwargs.fault='{fault}'")
+    result = check(f"env.kwargs.fault='{fault}'", NO_RESUME_TRIAL)
     (found,) = findings(result)
     assert finding in found
     assert remedy in result.out
@@ -127,9 +129,9 @@ def test_each_fault_is_the_one_finding(check, fault, finding, remedy):
 
 
 def test_agents_that_need_bounds_fit_once_they_have_them(check):
-    unbounded = "env.kwargs.fault=unbounded"
-    assert "sac" not in row(check(unbounded), "agents that fit")
-    assert "sac" in row(check(unbounded, "env.action_bounds=[-2,2]"), "agents that fit")
+    unbounded = "env.kwargs.fault=unbounded", NO_RESUME_TRIAL
+    assert "sac" not in row(check(*unbounded), "agents that fit")
+    assert "sac" in row(check(*unbounded, "env.action_bounds=[-2,2]"), "agents that fit")
 
 
 @pytest.mark.parametrize(

@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from rltool.trainers.checkup.play import Extremes, Play, groups_of
+from rltool.envs.random_play import groups_of
+from rltool.envs.serial import SerialEnvs
+from rltool.envs.teams import TeamEnv
+from rltool.trainers.checkup.play import Extremes, Play
 
 # A network's first layer and its value head start out suited to numbers near 1.
 _USUAL_OBSERVATIONS = 0.01, 50.0
 _USUAL_REWARDS = 0.001, 100.0
 _SHORTEST_TIME_LIMIT = 5
 _NEARBY_LENGTHS = 4  # those below the longest, which a pile must stand out from
-_SCALE = "Train with preprocessor=standard, which on-policy agents such as PPO do by default."
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Finding:
     severity: Literal["error", "warning", "note"]  # training stops, learns worse, or copes
     problem: str
     remedy: str
-    setting: str | None = None  # what to add to the command line
+    settings: dict[str, Any] = field(default_factory=dict, hash=False)  # of `env`, to train with
 
 
 def findings_of(play: Play) -> Iterator[Finding]:
@@ -36,11 +38,13 @@ def findings_of(play: Play) -> Iterator[Finding]:
 
 
 def unbounded_actions(env: Any) -> Iterator[Finding]:
+    remedy = "Give the Box the range that makes sense"
+    remedy += "." if isinstance(env, TeamEnv) else ", or set env.action_bounds=[low,high]."
     for label in dict.fromkeys(name for each in groups_of(env) for name in each.actions.unbounded):
         yield Finding(
             "warning",
             f"The space of the {label} has no finite bounds, which SAC, TD3 and DDPG need.",
-            "Give the Box the range that makes sense, or set env.action_bounds=[low,high].",
+            remedy,
         )
 
 
@@ -66,7 +70,7 @@ def _observation_scale(seen: Extremes) -> Iterator[Finding]:
     largest = float(np.maximum(np.abs(seen.low), np.abs(seen.high)).max())
     if size := _unusual(largest, _USUAL_OBSERVATIONS):
         problem = f"{seen.leaf.label('obs')} {size}, and networks learn best from numbers near 1."
-        yield Finding("note", problem, _SCALE, "preprocessor=standard")
+        yield Finding("note", problem, "Every agent scales observations by default. Leave that on.")
 
 
 def _reward_scale(play: Play) -> Iterator[Finding]:
@@ -74,7 +78,11 @@ def _reward_scale(play: Play) -> Iterator[Finding]:
         return
     if size := _unusual(play.largest_reward, _USUAL_REWARDS):
         problem = f"The reward {size}, and values are learned best from rewards near 1."
-        yield Finding("note", problem, _SCALE, "preprocessor=standard")
+        remedy = (
+            "On-policy agents such as PPO scale rewards by default. With DQN, DDPG, TD3 or SAC, "
+            "add preprocessor.rewards=standard."
+        )
+        yield Finding("note", problem, remedy)
     elif not play.largest_reward:
         yield Finding(
             "note",
@@ -90,13 +98,14 @@ def _unusual(largest: float, usual: tuple[float, float]) -> str | None:
 
 
 def _endless_episodes(play: Play) -> Iterator[Finding]:
-    if not play.ends and play.env.time_limit is None:
-        yield Finding(
-            "warning",
-            f"No episode ended in {play.steps:,} steps, and the env declares no time limit.",
-            "Set env.max_episode_steps, or return truncated=True after a while.",
-            "env.max_episode_steps=1000",
-        )
+    if play.ends or play.env.time_limit is not None:
+        return
+    problem = f"No episode ended in {play.steps:,} steps, and the env declares no time limit."
+    if isinstance(play.env, SerialEnvs):
+        remedy = "Set env.max_episode_steps, or return truncated=True after a while."
+        yield Finding("warning", problem, remedy, {"max_episode_steps": 1000})
+    else:  # a vector env or a team takes no time limit from outside
+        yield Finding("warning", problem, "Let the env truncate its episodes after a while.")
 
 
 def _time_limit_as_termination(play: Play) -> Iterator[Finding]:

@@ -1,8 +1,9 @@
 """Runs the checks in turn, and sums them up."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
@@ -10,6 +11,8 @@ from rltool.agents import IPPO, Agent
 from rltool.agents.learner import shipped
 from rltool.envs import EnvSettings, make_env
 from rltool.envs.critic_state import POLICY
+from rltool.envs.random_play import RandomPlayer
+from rltool.envs.resume_trial import why_no_exact_resume
 from rltool.envs.serial import SerialEnvs
 from rltool.envs.teams import TeamEnv
 from rltool.errors import UsageError
@@ -18,9 +21,12 @@ from rltool.spaces import Layout
 from rltool.trainers.checkup.findings import Finding, findings_of, unbounded_actions
 from rltool.trainers.checkup.play import Play
 from rltool.trainers.checkup.raw import raw_findings
+from rltool.trainers.checkup.second_copy import second_copy_findings
+from rltool.trainers.config import is_one_a_process
 
 _USUAL_STEPS, _USUAL_SECONDS = 5000, 5.0
 _LONGEST_REPLAY = 300
+_LEAST_PATIENCE_S = 60.0
 
 
 @dataclass
@@ -31,15 +37,21 @@ class Report:
     agents: list[str]
     findings: list[Finding] = field(default_factory=list)
     play: Play | None = None
-    why_no_exact_resume: str | None = None
+    exact_resume: str = ""
 
     @property
     def mean_return(self) -> float | None:
         return fmean(self.play.scores) if self.play and self.play.scores else None
 
+    @property
+    def advised_settings(self) -> dict[str, Any]:
+        """Those of `env` that the findings' remedies come to."""
+        return {key: value for each in self.findings for key, value in each.settings.items()}
+
 
 def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) -> Report:
     """Without `steps`, it plays 5,000 of each copy, or as many as fit in five seconds."""
+    began = time.monotonic()
     with global_streams_seeded(seed), make_env(settings) as env:
         report = Report(_spaces(env), _fitting_agents(env), list(unbounded_actions(env)))
         try:
@@ -50,16 +62,20 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
             else:
                 play.run(_USUAL_STEPS, _USUAL_SECONDS)
             report.findings += findings_of(play)
-            replay = max(1, min(_LONGEST_REPLAY, play.steps // 4))
-            report.findings += _unrepeatable(play, replay)
+            report.findings += _unrepeatable(play)
             if isinstance(env, SerialEnvs) and settings.vectorization != "async":
                 report.findings += raw_findings(env, seed)
-            report.why_no_exact_resume = _why_no_exact_resume(env, settings, seed, replay)
-            report.play = play
+            report.play, why_no_snapshot = play, env.why_no_snapshot
         except UsageError as error:
             problem, _, remedy = str(error).partition("\n")
             problem = problem.removesuffix(" Nothing has been learned from it.")
             report.findings.append(Finding("error", problem, remedy))
+    if report.play:
+        patience = _LEAST_PATIENCE_S + 5 * (time.monotonic() - began)
+        if not (settings.exclusive or is_one_a_process(settings)):
+            report.findings += second_copy_findings(settings, seed, _replay_length(play))
+        advised = replace(settings, **report.advised_settings)
+        report.exact_resume = _exact_resume(advised, play, why_no_snapshot, patience)
     report.findings = sorted(
         dict.fromkeys(report.findings),
         key=lambda finding: ("error", "warning", "note").index(finding.severity),
@@ -86,10 +102,10 @@ def _fitting_agents(env: Any) -> list[str]:
     return sorted(set(names))
 
 
-def _unrepeatable(play: Play, steps: int) -> Iterator[Finding]:
+def _unrepeatable(play: Play) -> Iterator[Finding]:
     """The global streams have moved on, so an env that draws from them plays another game."""
     play.env.reset(play.seed)
-    again = Play(play.env, play.seed).run(steps).trace
+    again = RandomPlayer(play.env, play.seed).run(_replay_length(play))
     if differing := [step for step, checksum in enumerate(again) if checksum != play.trace[step]]:
         yield Finding(
             "warning",
@@ -99,17 +115,15 @@ def _unrepeatable(play: Play, steps: int) -> Iterator[Finding]:
         )
 
 
-def _why_no_exact_resume(env: Any, settings: EnvSettings, seed: int, steps: int) -> str | None:
-    """Tried, since an env may keep state where no snapshot looks."""
-    env.reset(seed)
-    Play(env, seed).run(steps // 2 + 1)
-    if (snapshot := env.snapshot()) is None:
-        return str(env.why_no_snapshot)
-    with global_streams_seeded(seed):  # a resumed run has them restored as well
-        expected = Play(env, seed).run(steps).trace
-    with make_env(settings) as fresh:
-        fresh.restore(snapshot)
-        with global_streams_seeded(seed):
-            if Play(fresh, seed).run(steps).trace == expected:
-                return None
-    return "a restored copy plays on differently, so some state lies outside the env's attributes"
+def _replay_length(play: Play) -> int:
+    return max(1, min(_LONGEST_REPLAY, play.steps // 4))
+
+
+def _exact_resume(settings: EnvSettings, play: Play, why_not: str | None, seconds: float) -> str:
+    if why_not:
+        return f"no, episodes will restart: {why_not}"
+    if settings.exclusive:
+        return "not tried, since that takes another copy of the env"
+    if why_not := why_no_exact_resume(settings, play.seed, _replay_length(play), seconds):
+        return f"no: {why_not.rstrip('.')}. env.snapshots=false resumes with new episodes."
+    return "yes"
