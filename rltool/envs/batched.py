@@ -10,14 +10,16 @@ import gymnasium
 import numpy as np
 
 from rltool.arrays import Array, Observation, all_finite, copy_as, is_tensor, like
+from rltool.envs.exits import explain_exit
 from rltool.envs.faults import Overdue, call_within, culprit, explain_overdue, name_step
 from rltool.envs.infos import InfoEntry, Reading, by_key
 from rltool.envs.signals import MASK_KEY, Lives, Masks, Watched
 from rltool.envs.snapshots import NoSnapshot, Snapshots
-from rltool.envs.validation import Validator
 from rltool.errors import UsageError
 from rltool.seeding import derive_seed
 from rltool.spaces import ActionCodec, Layout
+from rltool.spaces.refusals import BadValue
+from rltool.spaces.values import Reader, not_finite
 
 Readings = Mapping[InfoEntry, Reading]
 NOTHING: Mapping[Any, Any] = {}
@@ -91,7 +93,7 @@ class BatchedEnv(ABC):
         self.actions = ActionCodec(Layout.of(action_space, "action"))
         self.num_envs, self.time_limit = num_envs, time_limit
         self._action_shape = (num_envs, self.actions.size)
-        self._validator = Validator(self.observations, self._when)
+        self._reader = Reader(self.observations)
         self._steps = 0
         self.snapshots = Snapshots(self._stateful)
         self.masked = self._has_signals = False
@@ -161,7 +163,7 @@ class BatchedEnv(ABC):
         seeds = None if seed is None else [derive_seed(seed, "env", row) for row in rows]
         with self.snapshots.around_reset(seed):
             self.observation, info = self._guarded(self._reset, seeds)
-        self._validator.check(self.observation)
+        self._check(self.observation)
         self._all = like(np.ones(self.num_envs, bool), self.observation[0])
         self._none = ~self._all
         self.first, self.done = self._all, self._none
@@ -241,22 +243,33 @@ class BatchedEnv(ABC):
         except Overdue as error:
             seconds = self.step_timeout_s or 0
             raise explain_overdue(error, self._culprit(error), self._when(), seconds) from None
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._blame(error)
             raise
 
-    def _blame(self, error: Exception) -> None:
+    def _blame(self, error: BaseException) -> None:
+        """Adds the copy and the step to the error, or raises one that has them."""
+        if isinstance(error, BadValue):
+            raise error.at(self._when()) from None
         if not isinstance(error, UsageError):
             moment = self._when() if self._steps else "in its first reset"
+            if isinstance(error, SystemExit):
+                raise explain_exit(error, self._culprit(error), moment) from None
             error.add_note(f"Raised by {self._culprit(error)} {moment}.")
+
+    def _check(self, observation: Observation) -> None:
+        try:
+            self._reader.check(observation)
+        except BadValue as error:
+            raise error.at(self._when()) from None
 
     def _settle(self, outcome: Outcome) -> Step:
         self.observation, reached, reward, terminated, truncated, ended, idle, _, _ = outcome
-        self._validator.check(reached)
+        self._check(reached)
         if self.observation is not reached:
-            self._validator.check(self.observation)
+            self._check(self.observation)
         if not all_finite(reward):
-            raise self._validator.not_finite(reward, "the reward")
+            raise not_finite(reward, "the reward").at(self._when())
 
         valid, episodes = self._all, []
         self.first = self.done = self._none
@@ -321,7 +334,7 @@ class BatchedEnv(ABC):
                 raise UsageError(f"Call watch({name!r}, ...) before reset.")
             extras[name] = like(entry.take(stepped[entry], idle, when), self.scores)
             if not all_finite(extras[name]):
-                raise self._validator.not_finite(extras[name], f'info["{name}"]')
+                raise not_finite(extras[name], f'info["{name}"]').at(when)
         if lives := self._lives:
             lost = lives.lost(stepped[lives], restarted.get(lives), ended, idle, when)
             terminated = terminated | like(lost, terminated)

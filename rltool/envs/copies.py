@@ -3,19 +3,31 @@
 import copy
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
-from rltool.arrays import Observation, to_numpy
+from rltool.arrays import Observation
 from rltool.envs.attributes import attribute_of
 from rltool.envs.critic_state import with_state_in_observation
+from rltool.envs.exits import exits_refused
 from rltool.envs.infos import numbers_in
 from rltool.envs.mask_method import with_mask_in_info
-from rltool.envs.validation import Validator
+from rltool.envs.results import (
+    BOOLS,
+    LARGEST_REWARD,
+    name_reset,
+    read_info,
+    read_reward,
+    read_step,
+    unpack_reset,
+)
 from rltool.errors import UsageError
 from rltool.spaces import ActionCodec, Layout
+from rltool.spaces.refusals import BadValue
+from rltool.spaces.values import Reader
 
 Infos = dict[int, dict[str, Any]]  # by row, what an `info` has under the keys that are wanted
 
@@ -44,9 +56,7 @@ class Copies:
         self.info: Any = None
         self._first_row, self._when = first_row, when
         self.extend(envs)
-        layout = Layout.of(self.envs[0].observation_space, "observation")
-        self._leaves, self._validator = layout.leaves, Validator(layout, when)
-        self._plain_shape = None if layout.leaves[0].path else layout.leaves[0].shape
+        self._reader = Reader(Layout.of(self.envs[0].observation_space, "observation"))
 
     def extend(self, envs: Sequence[gymnasium.Env[Any, Any]]) -> None:
         self.envs += map(with_state_in_observation, envs)
@@ -76,27 +86,30 @@ class Copies:
     ) -> tuple[Infos, dict[int, End]]:
         """Writes down what the steps returned, and restarts the episodes that ended."""
         infos: Infos = {}
-        last_steps, plain_shape = {}, self._plain_shape
+        last_steps, is_plain = {}, self._reader.is_plain
         for row, result in enumerate(results, self._first_row):
-            if len(result) != 5:
-                raise UsageError(
-                    f"The env's step returned {len(result)} values. Gymnasium's form is "
-                    "(observation, reward, terminated, truncated, info)."
-                )
-            raw, reward, terminated, truncated, info = result
-            # Copied at once: the env may write its next observation into the same array.
-            is_numbers = type(raw) is np.ndarray and raw.dtype.kind in "fiu"
-            if raw.shape == plain_shape if is_numbers else type(raw) is int and plain_shape == ():
-                reached[0][row] = raw
-            else:
-                for part, value in zip(reached, self._as_arrays(raw, row), strict=True):
-                    part[row] = value
-            rewards[row] = reward if isinstance(reward, float) else self._as_number(reward, row)
+            try:
+                if type(result) is not tuple or len(result) != 5:
+                    result = read_step(result)
+                raw, reward, terminated, truncated, info = result
+                has_bools = type(terminated) in BOOLS and type(truncated) in BOOLS
+                if not (has_bools and type(info) is dict):
+                    raw, reward, terminated, truncated, info = read_step(result)
+                # Copied at once: the env may write its next observation into the same array.
+                if is_plain(raw):
+                    reached[0][row] = raw
+                else:
+                    for part, value in zip(reached, self._reader.one(raw), strict=True):
+                        part[row] = value
+                is_usual = isinstance(reward, float) and abs(reward) <= LARGEST_REWARD
+                rewards[row] = reward if is_usual else read_reward(reward)
+            except BadValue as error:
+                raise error.at(self._when(), f"env {row}") from None
             if info and self._keys and (wanted := self._wanted(info)):
                 infos[row] = wanted
             if terminated or truncated:
-                last_steps[row] = bool(terminated), bool(truncated), numbers_in(info or {})
-        self.info = info
+                last_steps[row] = bool(terminated), bool(truncated), numbers_in(info)
+        self.info = result[4]
         ends = {}
         for row, last in last_steps.items():
             if row in infos:
@@ -111,42 +124,21 @@ class Copies:
         return attribute_of(self.envs[0], name)
 
     def render(self) -> Any:
-        return self.envs[0].render()
+        with exits_refused(f"the render of env {self._first_row}", self._when):
+            return self.envs[0].render()
 
     def close(self) -> None:
         for env in self.envs:
-            env.close()
+            with suppress(SystemExit):  # as after pygame.quit(); it would hide how the run ended
+                env.close()
 
     def _restart(self, row: int, seed: int | None) -> tuple[list[np.ndarray], dict[str, Any]]:
         result = self.envs[row - self._first_row].reset(seed=seed)
-        if not (isinstance(result, tuple) and len(result) == 2):
-            raise UsageError("The env's reset must return two values: (observation, info).")
-        raw, self.info = result
-        return self._as_arrays(raw, row), self._wanted(self.info or {})
+        try:
+            raw, self.info = unpack_reset(result)
+            return self._reader.one(raw), self._wanted(read_info(self.info))
+        except BadValue as error:
+            raise error.at(name_reset(self._when()), f"env {row}") from None
 
     def _wanted(self, info: Any) -> dict[str, Any]:
         return {key: info[key] for key in self._keys if key in info}
-
-    def _as_arrays(self, raw: Any, row: int) -> list[np.ndarray]:
-        """A copy of each leaf."""
-        parts = []
-        for leaf in self._leaves:
-            value = to_numpy(leaf.pick(raw))
-            if value.shape != leaf.shape and not value.size == leaf.size == 1:
-                raise self._validator.wrong_shape(leaf, value.shape, leaf.shape, row)
-            try:
-                parts.append(value.astype(leaf.stored_dtype).reshape(leaf.shape))
-            except (TypeError, ValueError):
-                raise UsageError(
-                    f"{leaf.label('obs')} of env {row} {self._when()} must be numbers that fit "
-                    f"{leaf}, not {value.tolist()!r}."
-                ) from None
-        return parts
-
-    def _as_number(self, reward: Any, row: int) -> float:
-        try:
-            return float(reward if type(reward) is int else to_numpy(reward).item())
-        except (TypeError, ValueError):
-            raise UsageError(
-                f"The reward of env {row} {self._when()} must be one number, not {reward!r}."
-            ) from None

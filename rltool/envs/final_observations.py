@@ -4,14 +4,17 @@ An env that reuses its arrays then reports the start of its new episode as `fina
 """
 
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import gymnasium
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
+from rltool.arrays import copy_as, is_tensor
+from rltool.envs.results import read_step
 from rltool.errors import UsageError
+from rltool.spaces.refusals import BadValue
 
 
 def protect_last_steps(vector: Any, info_keys: Collection[str]) -> None:
@@ -30,13 +33,26 @@ def protect_last_steps(vector: Any, info_keys: Collection[str]) -> None:
         )
 
 
+def deep_copy(raw: Any) -> Any:
+    """A deep copy, also of tensors with a gradient, which `deepcopy` refuses."""
+    if isinstance(raw, Mapping):
+        return {key: deep_copy(part) for key, part in raw.items()}
+    if isinstance(raw, list | tuple):
+        return (list if isinstance(raw, list) else tuple)(map(deep_copy, raw))
+    return copy_as(raw, None) if is_tensor(raw) else copy.deepcopy(raw)
+
+
 class _CopyLast(gymnasium.Wrapper[Any, Any, Any, Any]):
     copies_last_step = True
 
     def step(self, action: Any) -> Any:
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        result = self.env.step(action)
+        try:
+            observation, reward, terminated, truncated, info = read_step(result)
+        except BadValue:
+            return result  # for the adapter to refuse, which knows the copy and the step
         if terminated or truncated:
-            observation = copy.deepcopy(observation)
+            observation = deep_copy(observation)
             # The vector env copies an info's arrays itself, but not what is in a list or a tuple.
             info = {
                 key: copy.deepcopy(value) if isinstance(value, list | tuple) else value

@@ -1,11 +1,14 @@
 """An env's `action_masks()` method, turned into the `info` entry that the adapters read."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
 
+from rltool.envs.results import read_info, read_step, unpack_reset
 from rltool.envs.signals import MASK_KEY
+from rltool.spaces.refusals import BadValue
 
 MASK_METHOD = "action_masks"
 
@@ -26,11 +29,20 @@ class _MaskInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._ask = env.get_wrapper_attr(MASK_METHOD)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        observation, info = self.env.reset(seed=seed, options=options)
+        result = self.env.reset(seed=seed, options=options)
+        try:
+            observation, info = unpack_reset(result)
+            info = read_info(info)
+        except BadValue:
+            return result  # for the adapter to refuse, which knows the copy and the step
         return observation, self._with_mask(info)
 
     def step(self, action: Any) -> Any:
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        result = self.env.step(action)
+        try:
+            observation, reward, terminated, truncated, info = read_step(result)
+        except BadValue:
+            return result
         try:
             info = self._with_mask(info)
         except Exception:
@@ -39,7 +51,7 @@ class _MaskInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
                 raise
         return observation, reward, terminated, truncated, info
 
-    def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
+    def _with_mask(self, info: Mapping[str, Any]) -> Mapping[str, Any]:
         if MASK_KEY in info or (mask := self._ask()) is None:
             return info
         return {**info, MASK_KEY: copy.deepcopy(mask)}

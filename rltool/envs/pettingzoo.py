@@ -1,17 +1,31 @@
 """PettingZoo envs, stepped one after another in this process."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from rltool.arrays import Array, Observation, to_numpy
+from rltool.arrays import Array, Observation
+from rltool.envs.exits import exits_refused, explain_exit
 from rltool.envs.infos import numbers_in
+from rltool.envs.results import (
+    name_reset,
+    read_flag,
+    read_info,
+    read_reward,
+    unpack_reset,
+    unpack_step,
+)
 from rltool.envs.signals import MASK_KEY
 from rltool.envs.teams import Sight, TeamEnv, TeamOutcome
 from rltool.errors import UsageError
 from rltool.spaces import Layout
+from rltool.spaces.refusals import BadValue, shown
+from rltool.spaces.values import Reader
+
+_FIELDS = ("observations", "rewards", "terminations", "truncations")
 
 
 def wrap(envs: Sequence[Any]) -> TeamEnv:
@@ -43,10 +57,12 @@ class _PettingZooEnvs(TeamEnv):
         self._playing: dict[int, list[Any]] = {}  # by env, who acts next
         self._takes_turns = type(env).__name__ == "turn_based_aec_to_parallel_wrapper"
         limit = self._attribute("max_cycles")
+        with exits_refused("env 0", lambda: "in its first reset"):
+            state_space = _state_space(env)
         super().__init__(
             {name: env.observation_space(name) for name in names},
             {name: env.action_space(name) for name in names},
-            _state_space(env),
+            state_space,
             len(envs),
             limit if isinstance(limit, int) and not self._takes_turns else None,
         )
@@ -56,11 +72,13 @@ class _PettingZooEnvs(TeamEnv):
         return getattr(env, name, getattr(getattr(env, "unwrapped", env), name, None))
 
     def render(self) -> Any:
-        return self._envs[0].render()
+        with exits_refused("the render of env 0", self._when):
+            return self._envs[0].render()
 
     def close(self) -> None:
         for env in self._envs:
-            env.close()
+            with suppress(SystemExit):  # it would hide how the run ended
+                env.close()
 
     def _copies(self) -> list[Any]:
         """A converted env comes with the turn-based one, so that it is restored in place too."""
@@ -68,8 +86,6 @@ class _PettingZooEnvs(TeamEnv):
         return [part for part in parts if part is not None]
 
     def _reset(self, seeds: list[int] | None) -> Sight:
-        space = self.state_space if self.gives_state else None
-        self._states = None if space is None else Layout.of(space, "state")
         starts = [self._restart(i, seeds[i] if seeds else None) for i in range(self.num_envs)]
         observations, infos = starts[0]
         self.masked = [
@@ -77,7 +93,10 @@ class _PettingZooEnvs(TeamEnv):
             and not group.actions.continuous
             and (
                 any(leaf.path[:1] == (MASK_KEY,) for leaf in group.observations.leaves)
-                or any(_mask(None, infos.get(name)) is not None for name in group.members)
+                or any(
+                    _mask(observations.get(name), infos.get(name)) is not None
+                    for name in group.members
+                )
             )
             for group in self.groups
         ]
@@ -95,26 +114,29 @@ class _PettingZooEnvs(TeamEnv):
         for index, env in enumerate(self._envs):
             chosen = {name: decoded[g][row] for name, g, row in self._rows(env.agents, index)}
             result = self._call(index, env.step, chosen)
-            if len(result) != 5:
-                raise UsageError(
-                    f"The env's step returned {len(result)} values. PettingZoo's form is "
-                    "(observations, rewards, terminations, truncations, infos)."
-                )
-            observations, rewards, terminations, truncations, self.info = result
+            try:
+                *fields, self.info = unpack_step(result)
+                observations, rewards, terminations, truncations = map(_by_agent, fields, _FIELDS)
+                infos = read_info(self.info)
+            except BadValue as error:
+                raise error.at(self._when(), f"env {index}") from None
+            playing = list(env.agents)
             for agent, name in enumerate(self.places):
-                if name in self._playing[index]:
-                    valid[agent, index] = True
-                    reward[agent, index] = self._reward(rewards, name, index)
-                    truncated[agent, index] = cut_off = truncations.get(name, False)
-                    vanished = name not in env.agents and not cut_off
-                    terminated[agent, index] = terminations.get(name, False) or vanished
-            # Some envs go on listing agents that are done.
-            playing = [
-                name for name in env.agents if not (terminations.get(name) or truncations.get(name))
-            ]
-            self._write(reached, index, observations, self.info, playing)
+                try:
+                    over = read_flag(terminations.get(name), "terminated")
+                    cut_off = read_flag(truncations.get(name), "truncated")
+                    if name in self._playing[index]:
+                        valid[agent, index] = True
+                        reward[agent, index] = read_reward(rewards.get(name, 0.0))
+                        truncated[agent, index] = cut_off
+                        terminated[agent, index] = over or not (cut_off or name in playing)
+                except BadValue as error:
+                    raise error.at(self._when(), f"{name} in env {index}") from None
+                if (over or cut_off) and name in playing:  # some envs go on listing such agents
+                    playing.remove(name)
+            self._write(reached, index, observations, infos, playing)
             if not playing:
-                ended[index] = numbers_in(self.info)
+                ended[index] = numbers_in(infos)
         sight = self._restarted(reached, list(ended)) if ended else reached
         return TeamOutcome(sight, reached, reward, terminated, truncated, valid, ended)
 
@@ -131,16 +153,20 @@ class _PettingZooEnvs(TeamEnv):
 
     def _restart(self, index: int, seed: int | None) -> tuple[Any, Any]:
         result = self._call(index, self._envs[index].reset, seed=seed)
-        if not (isinstance(result, tuple) and len(result) == 2):
-            raise UsageError("The env's reset must return two values: (observations, infos).")
+        try:
+            observations, self.info = unpack_reset(result)
+            start = _by_agent(observations, "observations"), read_info(self.info)
+        except BadValue as error:
+            raise error.at(name_reset(self._when()), f"env {index}") from None
         if not self._envs[index].agents:
             raise UsageError("The env lists no agents after its reset, so nobody can act.")
-        self.info = result[1]
-        return result
+        return start
 
     def _call(self, index: int, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:
             return method(*args, **kwargs)
+        except SystemExit as request:
+            raise explain_exit(request, f"env {index}", self._when()) from None
         except Exception as error:
             error.add_note(f"Raised by env {index} at step {self._steps}.")
             raise
@@ -157,7 +183,7 @@ class _PettingZooEnvs(TeamEnv):
             rows = len(group.members) * self.num_envs
             masks = [np.ones((rows, sum(group.actions.counts)), bool)] if masked else []
             observation.append((*_zeros(group.observations, rows), *masks))
-        return Sight(tuple(observation), _zeros(self._states, self.num_envs))
+        return Sight(tuple(observation), _zeros(self._state_layout, self.num_envs))
 
     def _write(
         self, sight: Sight, index: int, observations: Any, infos: Any, playing: Sequence[Any]
@@ -168,31 +194,29 @@ class _PettingZooEnvs(TeamEnv):
         for name, group, row in self._rows([*playing, *done], index):
             arrays, spec = sight.observation[group], self.groups[group]
             try:
+                info = read_info(infos.get(name))
+            except BadValue as error:
+                raise error.at(self._when(), f"{name} in env {index}") from None
+            try:
                 if name not in observations:
                     raise UsageError("It is missing, though the agent is playing.")
-                _put(arrays, row, spec.observations, observations[name])
+                _put(arrays, row, self._readers[group], observations[name])
                 if not self.masked[group] or name not in playing:
                     continue
                 if self._takes_turns and name != env.aec_env.agent_selection:
                     continue  # its action is not used, and its mask often allows none
-                if (mask := _mask(observations[name], infos.get(name))) is None:
+                if (mask := _mask(observations[name], info)) is None:
                     raise UsageError("It has no action mask, though the first ones had.")
                 arrays[-1][row] = spec.actions.parse_mask(mask, 1)[0]
             except UsageError as error:
-                raise UsageError(f"The observation {self._where(name, index)}: {error}") from None
-        if self._states is not None:
+                where = f"of {name} in env {index} {self._when()}"
+                raise UsageError(f"The observation {where}: {error}") from None
+        if self._state_reader:
             try:
-                _put(sight.state, index, self._states, env.state())
-            except UsageError as error:
-                raise UsageError(f"The state() {self._where('the team', index)}: {error}") from None
-
-    def _reward(self, rewards: Mapping[Any, Any], name: Any, index: int) -> float:
-        try:
-            return float(to_numpy(rewards.get(name, 0.0)).item())
-        except (TypeError, ValueError):
-            raise UsageError(
-                f"The reward {self._where(name, index)} must be one number, not {rewards[name]!r}."
-            ) from None
+                _put(sight.state, index, self._state_reader, self._call(index, env.state))
+            except BadValue as error:
+                where = f"of the team in env {index} {self._when()}"
+                raise UsageError(f"The state() {where}: {error}") from None
 
 
 def _state_space(env: Any) -> Any:
@@ -208,22 +232,30 @@ def _state_space(env: Any) -> Any:
     return spaces.Box(-np.inf, np.inf, np.shape(state)) if declared is None else declared
 
 
+def _by_agent(field: Any, name: str) -> Mapping[Any, Any]:
+    if isinstance(field, Mapping):
+        return field
+    raise BadValue(f"The {name}", f" must be a dict by agent, not {shown(field)}.")
+
+
 def _mask(observation: Any, info: Any) -> Any:
     holders = (each for each in (observation, info) if isinstance(each, Mapping))
     return next((each[MASK_KEY] for each in holders if MASK_KEY in each), None)
 
 
 def _zeros(layout: Layout | None, rows: int) -> Observation:
+    """What absent agents see. A choice that cannot be 0 takes its nearest value."""
     leaves = layout.leaves if layout else ()
-    return tuple(np.zeros((rows, *leaf.shape), leaf.stored_dtype) for leaf in leaves)
+    parts = tuple(np.zeros((rows, *leaf.shape), leaf.stored_dtype) for leaf in leaves)
+    for leaf, part in zip(leaves, parts, strict=True):
+        if leaf.is_categorical:
+            part[:] = np.minimum(np.maximum(leaf.low, 0), leaf.high)
+    return parts
 
 
-def _put(arrays: Observation, row: int, layout: Layout, raw: Any) -> None:
-    parts = layout.split(raw)[0]
-    if len(parts[0]) != 1:
-        raise UsageError(f"It has shape {parts[0].shape}, and its space is {layout}.")
-    for array, part in zip(arrays, parts, strict=False):
-        array[row] = part[0]
+def _put(arrays: Observation, row: int, reader: Reader, raw: Any) -> None:
+    for array, part in zip(arrays, reader.one(raw), strict=False):
+        array[row] = part
 
 
 def _arrays(sight: Sight) -> list[Array]:

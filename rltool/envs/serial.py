@@ -1,6 +1,5 @@
 """A batch of plain Gymnasium envs, all in this process."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,9 +10,8 @@ from rltool.arrays import Array, Observation
 from rltool.envs.batched import NOTHING, BatchedEnv, Outcome, Step
 from rltool.envs.copies import Copies, End, Infos
 from rltool.envs.infos import by_key
+from rltool.envs.results import BOOLS, LARGEST_REWARD, PLAIN_NUMBERS
 
-_PLAIN_NUMBERS = {float, int, np.float64, np.float32, np.int64}
-_PLAIN_OBSERVATIONS = {np.ndarray, int, np.int64}
 _new = tuple.__new__  # a NamedTuple's own constructor is a Python function
 
 
@@ -47,22 +45,28 @@ class SerialEnvs(BatchedEnv):
         self._steps += 1
         try:
             result = self.envs[0].step(self.actions.decode_one(action))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._blame(error)
             raise
-        if len(result) == 5 and not (result[2] or result[3]):
-            raw, reward, _, _, self._local.info = result
-            if type(raw) in _PLAIN_OBSERVATIONS and type(reward) in _PLAIN_NUMBERS:
-                shape, dtype = self._formats[0]
-                part = np.array(raw, dtype)[None]
-                if part.shape == shape and math.isfinite(reward):
-                    self.observation = reached = (part,)
-                    self._validator.check(reached)
-                    rewards = np.empty(1)
-                    rewards[0] = reward = float(reward)
-                    self.scores[0] = self.scores.item() + reward
-                    self.first = self.done = none = self._none
-                    return _new(Step, (reached, rewards, none, none, self._all, 1, [], NOTHING))
+        if type(result) is tuple and len(result) == 5:
+            raw, reward, terminated, truncated, info = result
+            if (
+                type(terminated) in BOOLS
+                and type(truncated) in BOOLS
+                and not (terminated or truncated)
+                and type(info) is dict
+                and type(reward) in PLAIN_NUMBERS
+                and abs(reward := float(reward)) <= LARGEST_REWARD
+                and self._reader.is_plain(raw)
+            ):
+                self._local.info = info
+                self.observation = reached = (np.array(raw, self._formats[0][1])[None],)
+                self._check(reached)
+                rewards = np.empty(1)
+                rewards[0] = reward
+                self.scores[0] = self.scores.item() + reward
+                self.first = self.done = none = self._none
+                return _new(Step, (reached, rewards, none, none, self._all, 1, [], NOTHING))
         return self._settle(self._guarded(self._outcome_of, [result]))
 
     def _step(self, action: Array) -> Outcome:

@@ -9,12 +9,16 @@ from typing import Any, NamedTuple, Self
 import gymnasium
 import numpy as np
 
-from rltool.arrays import Array, Observation, all_finite, copy_as, like, to_numpy
+from rltool.arrays import Array, Observation, all_finite, copy_as, like
 from rltool.envs.batched import Step
+from rltool.envs.exits import exits_refused
+from rltool.envs.faults import name_step
 from rltool.envs.snapshots import NoSnapshot, Snapshots
 from rltool.errors import UsageError
 from rltool.seeding import derive_seed
 from rltool.spaces import ActionCodec, Layout
+from rltool.spaces.refusals import BadValue, NotFinite
+from rltool.spaces.values import Reader, not_finite
 
 Spaces = Mapping[Any, gymnasium.Space[Any]]  # by the agent's name
 
@@ -121,6 +125,8 @@ class TeamEnv(ABC):
         self.state_space, self.num_envs, self.time_limit = state_space, num_envs, time_limit
         self.groups = groups_of(observation_space, action_space)
         self.places = places_in(self.groups, num_envs)
+        self._readers = [Reader(group.observations) for group in self.groups]
+        self._state_reader: Reader | None = None
         self.masked = [False] * len(self.groups)
         self.detects_masks = True  # these two are for the owner to change, before `reset`
         self.gives_state = False
@@ -168,7 +174,10 @@ class TeamEnv(ABC):
     def reset(self, seed: int | None = None) -> tuple[Observation, ...]:
         self._steps, envs = 0, range(self.num_envs)
         seeds = None if seed is None else [derive_seed(seed, "env", index) for index in envs]
-        with self.snapshots.around_reset(seed):
+        space = self.state_space if self.gives_state else None
+        self._state_layout = None if space is None else Layout.of(space, "state")
+        self._state_reader = self._state_layout and Reader(self._state_layout)
+        with self.snapshots.around_reset(seed), exits_refused("the env", self._when):
             self._sight = self._reset(seeds)
         self._check_sight(self._sight)
         nobody = like(np.zeros((len(self.places), self.num_envs), bool), self.observation[0][0])
@@ -180,11 +189,13 @@ class TeamEnv(ABC):
     def step(self, actions: Sequence[Array]) -> TeamStep:
         self._steps += 1
         state = self._sight.state
-        self._sight, reached, reward, terminated, truncated, valid, ended = self._step(actions)
+        with exits_refused("the env", self._when):
+            self._sight, reached, reward, terminated, truncated, valid, ended = self._step(actions)
         self._check_sight(reached)
         if self._sight is not reached:
             self._check_sight(self._sight)
-        self._check_finite(reward.reshape(-1), "the reward", list(self.places))
+        if not all_finite(reward):
+            raise self._located(not_finite(reward.reshape(-1), "the reward"), list(self.places))
 
         moved = valid.any(0)
         self._scores += reward
@@ -246,21 +257,27 @@ class TeamEnv(ABC):
         return parts
 
     def _check_sight(self, sight: Sight) -> None:
-        for group, observation in zip(self.groups, sight.observation, strict=True):
-            for leaf, part in zip(group.observations.leaves, observation, strict=False):
-                if leaf.stored_dtype.kind == "f":
-                    self._check_finite(part, leaf.label("obs"), group.members)
-        for part in sight.state:
-            self._check_finite(part, "the state", ["the team"])
+        for group, reader, parts in zip(self.groups, self._readers, sight.observation, strict=True):
+            try:
+                reader.check(parts)
+            except BadValue as error:
+                raise self._located(error, group.members) from None
+        if self._state_reader:
+            try:
+                self._state_reader.check(sight.state)
+            except BadValue as error:
+                raise self._located(error, ["the team's state"]) from None
 
-    def _check_finite(self, array: Array, label: str, owners: Sequence[Any]) -> None:
-        if not all_finite(array):
-            owner, index = divmod(np.argwhere(~np.isfinite(to_numpy(array)))[0, 0], self.num_envs)
-            raise UsageError(
-                f"There is NaN or an infinite value in {label} {self._where(owners[owner], index)}."
-                " Nothing has been learned from it.\nThe env must return finite numbers."
+    def _located(self, error: BadValue, owners: Sequence[Any]) -> UsageError:
+        """`error` is about a batch with each owner's rows in turn."""
+        owner, index = divmod(error.row or 0, self.num_envs)
+        who = f"{owners[owner]} in env {index}"
+        if isinstance(error, NotFinite):
+            return UsageError(
+                f"There is NaN or an infinite value in {error.start} of {who} {self._when()}. "
+                "Nothing has been learned from it.\nThe env must return finite numbers."
             )
+        return error.at(self._when(), who)
 
-    def _where(self, owner: Any, index: int) -> str:
-        when = f"at step {self._steps}" if self._steps else "after reset"
-        return f"of {owner} in env {index} {when}"
+    def _when(self) -> str:
+        return name_step(self._steps)

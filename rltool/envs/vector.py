@@ -2,9 +2,9 @@
 
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from typing import Any
 
-import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 
@@ -12,13 +12,20 @@ from rltool.arrays import Array, Observation, copy_as, like, true_rows
 from rltool.envs.async_vector import Workers
 from rltool.envs.attributes import attribute_in_vector, copies_have, own_attribute, value_in_vector
 from rltool.envs.batched import BatchedEnv, Outcome, Readings
+from rltool.envs.checked_copies import CheckedCopies
 from rltool.envs.critic_state import CRITIC, POLICY, is_state_offered, with_critic
+from rltool.envs.exits import exits_refused
+from rltool.envs.faults import culprit
 from rltool.envs.final_observations import protect_last_steps
 from rltool.envs.infos import by_key, info_of_row, is_one_for_each_row, numbers_in
 from rltool.envs.mask_method import MASK_METHOD, with_mask_in_info
+from rltool.envs.results import read_flags, read_infos, read_rewards, unpack_reset, unpack_step
 from rltool.envs.signals import MASK_KEY
 from rltool.envs.snapshots import NoSnapshot
 from rltool.errors import UsageError
+from rltool.spaces import Leaf
+from rltool.spaces.refusals import BadValue, in_row
+from rltool.spaces.values import as_array, pick, read_batch, read_one
 
 
 class VectorEnvs(BatchedEnv):
@@ -42,29 +49,32 @@ class VectorEnvs(BatchedEnv):
         inner = env.unwrapped
         self._workers = Workers(inner, self._when) if isinstance(inner, AsyncVectorEnv) else None
         self._ask_masks: Callable[[], Any] | None = None
+        self._checking: Callable[[], Any] = nullcontext
 
     def _reset(self, seeds: list[int] | None) -> tuple[Observation, Mapping[str, Any]]:
         inner = self._env.unwrapped
         if self._mode is AutoresetMode.SAME_STEP:
             protect_last_steps(inner, [*self._watched, *[MASK_KEY] * self.detects_masks])
+        if type(inner) is SyncVectorEnv:
+            self._checking = CheckedCopies(inner).standing_in
         # Given one seed, these would seed their envs with seed + i.
         takes_list = isinstance(inner, SyncVectorEnv | AsyncVectorEnv)
         takes_list |= getattr(inner, "takes_seed_list", False)
         seed: Any = seeds if takes_list or seeds is None else seeds[0]
-        raw, self.info = self._call(self._env.reset, seed=seed)
+        raw, self.info = unpack_reset(self._call(self._env.reset, seed=seed))
         self._resetting = []
-        observation, info = self._observe(raw), by_key(self.info)
+        observation, info = self._observe(raw), self._by_key(self.info)
         if MASK_KEY in info:
             self._ask_masks = None
         return observation, self._with_masks(info)
 
     def _step(self, action: Array) -> Outcome:
         result = self._call(self._env.step, self.actions.decode_batch(action))
-        raw, reward, terminated, truncated, self.info = result
+        raw, reward, terminated, truncated, self.info = unpack_step(result)
         observation = reached = self._observe(raw)
-        reward = self._per_row(reward, np.float64, "reward")
-        terminated = self._per_row(terminated, bool, "terminated")
-        truncated = self._per_row(truncated, bool, "truncated")
+        reward = like(read_rewards(reward, self.num_envs), self.scores)
+        terminated = like(read_flags(terminated, self.num_envs, "terminated"), self.scores)
+        truncated = like(read_flags(truncated, self.num_envs, "truncated"), self.scores)
         idle = self._resetting
         for row in idle:
             reward[row], terminated[row], truncated[row] = 0, False, False
@@ -72,8 +82,8 @@ class VectorEnvs(BatchedEnv):
         rows = true_rows(done)
         if rows and self._mode is not AutoresetMode.DISABLED:
             self._mode = _autoreset_mode(self._env)  # a simulator learns its own at an end
-        info = by_key(self.info)
-        last_info = by_key(info["final_info"]) if rows and "final_info" in info else info
+        info = self._by_key(self.info)
+        last_info = self._by_key(info["final_info"]) if rows and "final_info" in info else info
         ended = {row: numbers_in(info_of_row(last_info, row)) for row in rows}
         stepped: Readings = self._read(self._with_masks(info)) if self._entries else {}
         restarted: Readings = {}
@@ -81,9 +91,9 @@ class VectorEnvs(BatchedEnv):
         if self._mode is AutoresetMode.NEXT_STEP:
             self._resetting = rows
         elif rows and self._mode is AutoresetMode.DISABLED:
-            raw, info = self._call(self._env.reset, options={"reset_mask": done})
+            raw, info = unpack_reset(self._call(self._env.reset, options={"reset_mask": done}))
             observation = self._with_rows(reached, self._observe(raw), rows)
-            restarted = self._read(self._with_masks(by_key(info)))
+            restarted = self._read(self._with_masks(self._by_key(info)))
         elif rows:
             reached = self._with_final_observations(observation, info, rows)
             if last_info is info:  # its mask is for the new episode; the rest is the step's own
@@ -108,22 +118,31 @@ class VectorEnvs(BatchedEnv):
 
     def render(self) -> Any:
         inner = self._env.unwrapped
-        if isinstance(inner, SyncVectorEnv):
-            return inner.envs[0].render()
-        frames: Any = self._env.render()
+        with exits_refused("the env's render", self._when):
+            if isinstance(inner, SyncVectorEnv):
+                return inner.envs[0].render()
+            frames: Any = self._env.render()
         is_batch = isinstance(frames, tuple | list) or getattr(frames, "ndim", 0) == 4
         return frames[0] if is_batch else frames
 
     def close(self) -> None:
         if self._workers:
             self._workers.close()
-        self._env.close()
+        with suppress(SystemExit):  # it would hide how the run ended
+            self._env.close()
 
     def _copies(self) -> Sequence[Any]:
         inner = self._env.unwrapped
         if isinstance(inner, SyncVectorEnv):
             return inner.envs
         return self._workers.pipes if self._workers else ()
+
+    def _culprit(self, error: BaseException) -> str:
+        """A copy's `state` is called past its wrappers."""
+        inner = self._env.unwrapped
+        bare = [env.unwrapped for env in inner.envs] if isinstance(inner, SyncVectorEnv) else []
+        named = (culprit(error, copies) for copies in (self._copies(), bare))
+        return next((name for name in named if name != "the env"), "the env")
 
     def _stateful(self) -> Any:
         if self._workers:
@@ -135,7 +154,8 @@ class VectorEnvs(BatchedEnv):
 
     def _call(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:
-            return method(*args, **kwargs)
+            with self._checking():
+                return method(*args, **kwargs)
         except ValueError as error:
             # Gymnasium fails to stack infos of unequal shapes, and names neither key nor env.
             *_, (frame, _) = traceback.walk_tb(error.__traceback__)
@@ -150,29 +170,15 @@ class VectorEnvs(BatchedEnv):
     def _with_masks(self, info: Mapping[str, Any]) -> Mapping[str, Any]:
         return {**info, MASK_KEY: self._ask_masks()} if self._ask_masks else info
 
+    def _by_key(self, info: Any) -> Mapping[str, Any]:
+        return by_key(read_infos(info, self.num_envs))
+
     def _observe(self, raw: Any) -> Observation:
-        return self._copy({POLICY: raw, CRITIC: self._ask_state()} if self._ask_state else raw)
-
-    def _copy(self, raw: Any) -> Observation:
-        parts = []
-        for leaf in self.observations.leaves:
-            part = copy_as(leaf.pick(raw), leaf.stored_dtype)
-            if part.shape != (self.num_envs, *leaf.shape):
-                raise self._validator.wrong_shape(leaf, part.shape, (self.num_envs, *leaf.shape))
-            parts.append(part)
-        return tuple(parts)
-
-    def _per_row(self, values: Any, dtype: type, name: str) -> Array:
-        values = like(copy_as(values, dtype), self.scores)
-        if values.shape not in ((self.num_envs,), (self.num_envs, 1)):
-            raise UsageError(
-                f"The vector env's {name} has shape {tuple(values.shape)} {self._when()}. It must "
-                f"have one number for each of the {self.num_envs} envs."
-            )
-        return values.reshape(self.num_envs)
+        whole = {POLICY: raw, CRITIC: self._ask_state()} if self._ask_state else raw
+        return self._reader.batch(whole, self.num_envs)
 
     def _with_rows(self, base: Observation, source: Observation, rows: list[int]) -> Observation:
-        merged = self._copy(self.observations.nest(base))
+        merged = _copied(base)
         for part, replacement in zip(merged, source, strict=True):
             part[rows] = like(replacement[rows], part)
         return merged
@@ -185,22 +191,39 @@ class VectorEnvs(BatchedEnv):
                 'The vector env resets in the same step, but gave no info["final_obs"] when an '
                 'episode ended.\nAdd it, or set metadata["autoreset_mode"] to what the env does.'
             )
-        final, reached = info["final_obs"], self._copy(self.observations.nest(observation))
-        is_dense = not is_one_for_each_row(final)
+        final, reached = info["final_obs"], _copied(observation)
         for part, before, leaf in zip(
             reached, self.observation, self.observations.leaves, strict=False
         ):
             if self._ask_state and leaf.path[0] == CRITIC:
                 part[rows] = before[rows]  # the reset has replaced the last state
                 continue
-            for place in [rows] if is_dense else rows:
-                last = final if is_dense else final[place]
-                last = leaf.pick({POLICY: last} if self._ask_state else last)
-                last = like(copy_as(last, leaf.stored_dtype), part)
-                if is_dense and last.shape != part.shape:
-                    raise self._validator.wrong_shape(leaf, last.shape, part.shape)
-                part[place] = last[rows] if is_dense else last
+            if is_one_for_each_row(final):
+                for row in rows:
+                    with in_row(row):
+                        part[row] = like(read_one(leaf, self._part_of(leaf, final[row])), part)
+            else:
+                part[rows] = like(_ended_rows(leaf, self._part_of(leaf, final), rows, part), part)
         return reached
+
+    def _part_of(self, leaf: Leaf, final: Any) -> Any:
+        return pick(leaf, {POLICY: final} if self._ask_state else final)
+
+
+def _copied(observation: Observation) -> Observation:
+    return tuple([copy_as(part, None) for part in observation])
+
+
+def _ended_rows(leaf: Leaf, final: Any, rows: list[int], part: Array) -> Array:
+    """Of a whole batch of last observations, in which the other rows may hold anything."""
+    array = as_array(final)
+    if array is None or array.shape[:1] != part.shape[:1]:
+        return read_batch(leaf, final, len(part))[rows]
+    try:
+        return read_batch(leaf, array[rows], len(rows))
+    except BadValue as error:
+        error.row = None if error.row is None else rows[error.row]
+        raise
 
 
 def _autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from rltool.arrays import Observation, all_finite
+from rltool.arrays import Observation
 from rltool.errors import UsageError
 from rltool.noises import Noise
 from rltool.policy.actor import Actor, sampling_noise
@@ -18,6 +18,8 @@ from rltool.policy.placement import choose_backend
 from rltool.policy.policy import Policy
 from rltool.policy.team import check_agents, is_team, split_team
 from rltool.seeding import derive_generator, global_streams_seeded
+from rltool.spaces.refusals import BadValue
+from rltool.spaces.values import Reader
 from rltool.storage.checkpoints import Checkpoint
 from rltool.storage.states import check_same_shapes
 
@@ -67,9 +69,7 @@ class TrainedPolicy:
         self._actors: dict[int, Actor] = {}
         self._noises: dict[int, Noise] = {}
         self._firsts: dict[tuple[int, bool], np.ndarray] = {}
-        leaf = policy.observations.leaves[0]
-        is_float_box = not leaf.path and leaf.stored_dtype.kind == "f"
-        self._float_box = (leaf.shape, leaf.stored_dtype) if is_float_box else None
+        self._reader = Reader(policy.observations)
         self.reset()
 
     @property
@@ -115,19 +115,15 @@ class TrainedPolicy:
 
     def _split(self, observation: Any) -> tuple[Observation, bool]:
         layout = self._policy.observations
-        if self._float_box and type(observation) is np.ndarray:  # the usual case, in a short way
-            shape, dtype = self._float_box
-            if observation.shape == shape and observation.dtype.kind == "f":
-                part = observation.astype(dtype, copy=False)
-                if all_finite(part):
-                    return (part[None],), False
-        parts, is_batch = layout.split(policy_part(observation))
-        for leaf, part in zip(layout.leaves, parts, strict=True):
-            if part.dtype.kind == "f" and not all_finite(part):
-                raise UsageError(f"{leaf.label('obs')} holds NaN or an infinite value.")
-            # A one-hot code would be all zeros, and a table would read another state's row.
-            if leaf.is_categorical and np.count_nonzero((part < leaf.low) | (part > leaf.high)):
-                raise UsageError(f"{leaf.label('obs')} holds a value that is not in {leaf}.")
+        if self._reader.is_plain(observation):  # the usual case, in a short way
+            parts: Observation = (np.asarray(observation, layout.leaves[0].stored_dtype)[None],)
+            is_batch = False
+        else:
+            parts, is_batch = layout.split(policy_part(observation))
+        try:
+            self._reader.check(parts)
+        except BadValue as error:
+            raise error.alone() from None
         return parts, is_batch
 
     def _legal(self, observation: Any, action_mask: Any, rows: int) -> np.ndarray:

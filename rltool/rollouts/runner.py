@@ -14,11 +14,15 @@ from gymnasium.spaces import Discrete
 from rltool.arrays import Array, Observation, to_numpy
 from rltool.envs import BatchedEnv, Episode, Step, wrap_env
 from rltool.envs.gym import GymEnv
+from rltool.envs.results import unpack_reset, unpack_step
 from rltool.errors import UsageError
 from rltool.memories import FrameMemory
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_generator
 from rltool.settings import Count, Fraction, Natural, checked, convert
+from rltool.spaces import Layout
+from rltool.spaces.refusals import BadValue, in_row, shown
+from rltool.spaces.values import read_one
 
 _storing = threading.Lock()  # runners in threads must not interleave their games
 
@@ -128,22 +132,29 @@ class _Frames(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: gymnasium.Env[Any, Any], memory: FrameMemory) -> None:
         super().__init__(env)
-        self._dtype, self._shape = memory.dtype, memory.state_shape
+        self._dtype, self._shape = np.dtype(memory.dtype), memory.state_shape
+        (self._leaf,) = Layout.of(env.observation_space, "observation").leaves
 
     def reset(self, **arguments: Any) -> Any:
         result = self.env.reset(**arguments)
-        self.latest = self._copy(result[0])
+        with in_row(0):
+            self.latest = self._copy(unpack_reset(result)[0])
         return result
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        self.latest = self.reached = self._copy(result[0])
+        with in_row(0):
+            self.latest = self.reached = self._copy(unpack_step(result)[0])
         return result
 
     def _copy(self, observation: Any) -> np.ndarray:
-        frame = to_numpy(observation).astype(self._dtype)
-        # The adapter is about to refuse a frame of another size, in better words.
-        return frame.reshape(self._shape) if frame.size == math.prod(self._shape) else frame
+        """The adapter adds the step to a refusal."""
+        try:
+            return read_one(self._leaf, observation, self._dtype).reshape(self._shape)
+        except BadValue:
+            read_one(self._leaf, observation)  # what does not even fit its space is told so
+            problem = f" is {shown(observation)}, which the memory's {self._dtype} cannot hold."
+            raise BadValue("obs", f"{problem}\nGive the FrameMemory a wider dtype.") from None
 
 
 def _lives(info: Mapping[str, Any] | None) -> float:
