@@ -1,5 +1,7 @@
 """An env's attributes, under its wrappers and inside its workers. None stands for a missing one."""
 
+import inspect
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
@@ -8,6 +10,33 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
 
 def attribute_of(env: gymnasium.Env[Any, Any], name: str) -> Any:
     return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+
+
+def layers_of(env: Any) -> Iterator[Any]:
+    """The wrappers from the outside in, and then the env."""
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+    yield env
+
+
+def method_of(env: gymnasium.Env[Any, Any], name: str) -> Any:
+    """A method that needs no arguments. A property is not read: before a reset, it may raise."""
+    if any(isinstance(getattr(type(layer), name, None), property) for layer in layers_of(env)):
+        return None
+    method = attribute_of(env, name)
+    return method if accepts(method) else None
+
+
+def accepts(method: Any, *names: str) -> bool:
+    """Whether it can be called with those keywords, and no other arguments."""
+    try:
+        inspect.signature(method).bind(**dict.fromkeys(names))
+    except TypeError:  # which is also the answer for what cannot be called at all
+        return False
+    except ValueError:  # compiled code may have no signature
+        pass
+    return True
 
 
 def own_attribute(vector: Any, name: str) -> Any:

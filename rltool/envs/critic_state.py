@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium
 
-from rltool.envs.attributes import attribute_of
+from rltool.envs.attributes import accepts, attribute_of, method_of
 
 POLICY, CRITIC = "policy", "critic"
 
@@ -13,13 +13,19 @@ def with_critic(observation_space: Any, state_space: Any) -> gymnasium.spaces.Di
     return gymnasium.spaces.Dict({POLICY: observation_space, CRITIC: state_space})
 
 
+def has_critic_part(space: Any) -> bool:
+    return isinstance(space, gymnasium.spaces.Dict) and set(space) == {POLICY, CRITIC}
+
+
 def is_state_offered(state_space: Any, state: Any) -> bool:
-    return isinstance(state_space, gymnasium.Space) and callable(state)
+    return isinstance(state_space, gymnasium.Space) and accepts(state)
 
 
 def with_state_in_observation(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
-    offered = (attribute_of(env, name) for name in ("state_space", "state"))
-    is_due = not attribute_of(env, "critic_only") and is_state_offered(*offered)
+    if has_critic_part(env.observation_space) and attribute_of(env, "critic_only"):
+        return env
+    state = method_of(env, "state")
+    is_due = state is not None and is_state_offered(attribute_of(env, "state_space"), state)
     return _StateInObservation(env) if is_due else env
 
 

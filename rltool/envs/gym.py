@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
+from rltool.envs.attributes import accepts
 from rltool.envs.facade import VectorFacade
 from rltool.envs.infos import by_key
 from rltool.errors import UsageError, suggest
@@ -67,7 +68,7 @@ class GymEnv(gymnasium.Env[Any, Any]):
         self.action_space = as_gymnasium_space(env.action_space)
         self.render_mode = getattr(env, "render_mode", None)
         # Gym's wrappers pass on only the public attributes.
-        while "_max_episode_steps" not in vars(env) and "env" in vars(env):
+        while "_max_episode_steps" not in vars(env) and hasattr(vars(env).get("env"), "step"):
             env = env.env
         self._max_episode_steps = getattr(env, "_max_episode_steps", None)
 
@@ -85,11 +86,12 @@ class GymEnv(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        if len(result) != 4:
+        if not isinstance(result, tuple | list) or len(result) != 4:
             return result
-        observation, reward, done, info = result
-        truncated = bool(done and (info or {}).get("TimeLimit.truncated"))
-        return observation, reward, bool(done) and not truncated, truncated, info or {}
+        observation, reward, done, info = result  # the adapter judges each
+        is_cut_off = isinstance(info, Mapping) and info.get("TimeLimit.truncated")
+        ends = (False, done) if is_cut_off else (done, False)
+        return observation, reward, *ends, {} if info is None else info
 
     def render(self) -> Any:
         if self.render_mode and "mode" in inspect.signature(self.env.render).parameters:
@@ -129,8 +131,10 @@ def _reset(env: Any, space: gymnasium.Space[Any], seed: Any, **arguments: Any) -
     """The observation and the info, whichever way this version of Gym seeds and answers."""
     if seed is not None and _resets_with_seed(env):
         arguments["seed"] = seed
-    elif seed is not None and hasattr(env, "seed"):
+    elif seed is not None and callable(getattr(env, "seed", None)):
         env.seed(seed)
+    elif seed is not None and isinstance(env, gymnasium.Env):
+        gymnasium.Env.reset(env, seed=seed)  # which seeds its np_random
     result = env.reset(**arguments)
     return result if _has_info(result, space) else (result, {})
 
@@ -144,12 +148,7 @@ def _has_info(result: Any, space: gymnasium.Space[Any]) -> bool:
 
 def _resets_with_seed(env: Any) -> bool:
     """Old wrappers pass any keyword on, so the innermost env has to take it as well."""
-    try:
-        for layer in (env, getattr(env, "unwrapped", env)):
-            inspect.signature(layer.reset).bind(seed=0)
-    except TypeError:
-        return False
-    return True
+    return all(accepts(layer.reset, "seed") for layer in (env, getattr(env, "unwrapped", env)))
 
 
 def as_gymnasium_space(space: Any) -> gymnasium.Space[Any]:

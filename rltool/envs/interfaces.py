@@ -1,13 +1,14 @@
 """The env interfaces that rltool takes: their names, how each is recognized, and its adapter."""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
 from gymnasium.vector import VectorEnv
 
+from rltool.envs.attributes import accepts
 from rltool.errors import UsageError, suggest
 
 
@@ -35,18 +36,38 @@ def _has(env: Any, name: str) -> bool:
 
 def _descends_from(env: Any, *packages: str) -> bool:
     classes = type(getattr(env, "unwrapped", env)).__mro__
-    return any(cls.__module__.startswith(packages) for cls in classes)
+    prefixes = tuple(f"{package}." for package in packages)
+    return any(f"{cls.__module__}.".startswith(prefixes) for cls in classes)
 
 
 def _is_isaac_lab(env: Any) -> bool:
     if _descends_from(env, "isaaclab", "omni.isaac.lab", "omni.isaac.orbit", "mjlab"):
         return True
-    is_like_one = isinstance(env, gymnasium.Env) or _has(env, "single_observation_space")
-    return is_like_one and _has(env, "device") and not isinstance(env, VectorEnv)
+    if isinstance(env, VectorEnv) or not _has(env, "single_observation_space"):
+        return False
+    if isinstance(env, gymnasium.Env):
+        # Plain envs have attributes of these names too, but no batch of observation groups.
+        inner: Any = env.unwrapped
+        single = getattr(inner, "single_observation_space", None)
+        has_groups = isinstance(getattr(single, "spaces", None), Mapping)
+        if not has_groups or single == getattr(inner, "observation_space", None):
+            return False
+    return _has(env, "device")
+
+
+def _is_envpool(env: Any) -> bool:
+    return _descends_from(env, "envpool") or not _is_gymnasium(env)
 
 
 def _is_gymnasium(env: Any) -> bool:
     return isinstance(env, gymnasium.Env | VectorEnv)
+
+
+def _follows_gymnasium(env: Any) -> bool:
+    """An env that was moved over from the old Gym may have changed only its base class."""
+    if not isinstance(env, gymnasium.Env) or isinstance(env, gymnasium.Wrapper):
+        return _is_gymnasium(env)
+    return accepts(env.reset, "seed") or accepts(env.reset, "seed", "options")
 
 
 def _having(*names: str) -> Callable[[Any], bool]:
@@ -60,13 +81,13 @@ _BATCH = (*_SPACES, "num_envs")
 # In the order of detection: an env often has the marks of those further down as well.
 INTERFACES = (
     Interface(
-        ("bidexhands",), (*_BATCH, "share_observation_space"), lambda _: True, "bidexhands:wrap"
+        ("bidexhands",), (*_BATCH, "share_observation_space"), _having("step"), "bidexhands:wrap"
     ),
     Interface(("isaaclab", "isaac-orbit"), _BATCH, _is_isaac_lab, "isaac:IsaacLab"),
     Interface(
         ("pettingzoo",), (*_STEPS, "possible_agents"), _having("step"), "pettingzoo:wrap", True
     ),
-    Interface(("envpool",), (*_STEPS, "send", "recv", "config"), lambda _: True, "envpool:EnvPool"),
+    Interface(("envpool",), (*_STEPS, "send", "recv", "config"), _is_envpool, "envpool:EnvPool"),
     Interface(("omniverse-isaacgym",), _BATCH, _having("_task"), "isaac:IsaacGym"),
     Interface(("isaacgym-preview2",), _BATCH, _having("task"), "isaac:IsaacGym"),
     Interface(
@@ -75,7 +96,7 @@ INTERFACES = (
         _having("rl_device", "device"),
         "isaac:IsaacGym",
     ),
-    Interface(("gymnasium",), _STEPS, _is_gymnasium, None),
+    Interface(("gymnasium",), _STEPS, _follows_gymnasium, None),
     Interface(("dm",), (*_STEPS, "observation_spec", "action_spec"), _having("step"), "dm:DmEnv"),
     Interface(("gym",), _SPACES, lambda _: True, "gym:from_gym"),
 )
@@ -91,7 +112,7 @@ def check_interface_name(name: str, setting: str) -> str:
 
 def find_interface(env: Any, name: str = "auto") -> Interface | None:
     """The interface of that name, which the env must fit; or for `auto` the one that it has."""
-    fitting = (row for row in INTERFACES if not row.lacks(env) and row.is_likely(env))
+    fitting = (row for row in INTERFACES if row.is_likely(env) and not row.lacks(env))
     if name == "auto":
         return next(fitting, None)
     named = _BY_NAME[name]

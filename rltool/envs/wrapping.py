@@ -7,6 +7,7 @@ from gymnasium.vector import VectorEnv
 
 from rltool.envs.batched import BatchedEnv
 from rltool.envs.interfaces import check_interface_name, find_interface, known_interfaces
+from rltool.envs.resets import with_usual_reset
 from rltool.envs.serial import SerialEnvs
 from rltool.envs.teams import TeamEnv
 from rltool.envs.vector import VectorEnvs
@@ -30,7 +31,7 @@ def wrap_env(env: Any, wrapper: str = "auto") -> Any:
         return interface.adapt(copies)
     adapted = [interface.adapt(copy) for copy in copies]
     if isinstance(adapted[0], gymnasium.Env):
-        return SerialEnvs(adapted)
+        return SerialEnvs(list(map(with_usual_reset, adapted)))
     if len(copies) > 1:
         raise UsageError(f"A {type(copies[0]).__name__} holds its own copies. Pass one, no list.")
     return VectorEnvs(adapted[0]) if isinstance(adapted[0], VectorEnv) else adapted[0]
