@@ -10,11 +10,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Protocol
 
-from rltool.errors import UsageError
 from rltool.experiments.outcomes import Outcome
 from rltool.experiments.tuning.plan import Plan
 from rltool.experiments.tuning.study import Study
-from rltool.storage.documents import read_json
+from rltool.runs import RunDirectory
 from rltool.trainers import Progress, Watcher, train
 
 _SECONDS_BETWEEN_LOOKS = 0.2
@@ -166,8 +165,5 @@ class Search(Watcher):
 
 def _earlier_outcome(folder: Path) -> Outcome | None:
     """None for a run that was cut short, which goes on. One that failed would only fail again."""
-    try:
-        outcome = Outcome.of(read_json(folder / "summary.json"))
-    except UsageError:  # not started, or killed before it wrote one
-        return None
+    outcome = Outcome.of(RunDirectory.read_summary(folder))
     return None if outcome.status == "unfinished" else outcome

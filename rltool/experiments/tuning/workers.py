@@ -2,7 +2,9 @@
 
 import logging
 import multiprocessing
+import os
 import signal
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,6 +15,7 @@ import torch
 from rltool.experiments.tuning.plan import Plan
 from rltool.experiments.tuning.result import Result, conclude
 from rltool.experiments.tuning.search import Listener, Search
+from rltool.stdio import outlast_lost_output
 
 
 def tune(plan: Plan, listener: Listener) -> Result:
@@ -45,10 +48,19 @@ def _other_workers(plan: Plan, listener: Listener) -> Iterator[None]:
 
 
 def _work(plan: Plan, listener: Listener, lifeline: Connection, threads: int) -> None:
+    outlast_lost_output()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C arrives through the lifeline
+    signal.signal(signal.SIGTERM, lambda *_: None)  # between runs, the search looks at it itself
+    threading.Thread(target=_stop_when_closed, args=(lifeline,), daemon=True).start()
     torch.set_num_threads(threads)
     try:
         with suppress(KeyboardInterrupt):
             Search(plan, listener, lifeline.poll).run()
     except Exception as error:  # if it is everyone's, the first process shows it in full
         logging.getLogger("rltool").warning("A worker has stopped: %r", error)
+
+
+def _stop_when_closed(lifeline: Connection) -> None:
+    """On this signal a trainer saves and stops, even in the middle of an evaluation."""
+    lifeline.poll(None)
+    os.kill(os.getpid(), signal.SIGTERM)
