@@ -28,7 +28,8 @@ def run(arguments: Namespace) -> int:
         opened = open_policy(settings["checkpoint"], trust, vec_normalize=statistics)
         policy = _chosen(opened.policy, settings.get("agent"))
         env = opened.checkpoint.description.get("env") or {}
-        wrappers = _wrappers(env) if env else None
+        normalizers = [*map(str, opened.checkpoint.description.get("env_normalizers") or ())]
+        wrappers = [*normalizers, *_wrappers(env)] if env else None
         facts = {"algorithm": opened.algorithm, "env": env.get("id"), "wrappers": wrappers}
         export = export_policy(policy, output, facts)
 
@@ -43,6 +44,11 @@ def run(arguments: Namespace) -> int:
     if wrappers:
         say(
             "The wrappers are not in the file. Pass observations and actions through them yourself."
+        )
+    if normalizers:
+        say(
+            f"The env's own code applies {' and '.join(normalizers)}, whose statistics from "
+            "training were not saved. Train with preprocessor=standard in its place."
         )
     say(
         f"Checked in {export.runtime}: the largest difference from the policy is "

@@ -1,11 +1,12 @@
 """`rltool train -m`."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from rltool.cli.commands import config_dir_flags
 from rltool.cli.output import counted, print_command, say
@@ -27,7 +28,7 @@ def run(arguments: Namespace) -> int:
         return 0
     with closing(open_launcher(draft.launcher, len(draft))) as launcher:
         sweep = draft.checked()
-        endings = _prepare(sweep, launcher)
+        endings = _prepare(sweep, launcher, draft.launcher)
         if len(endings) < len(sweep.jobs):
             endings = _run_the_rest(sweep, endings, launcher)
         else:
@@ -40,24 +41,37 @@ def run(arguments: Namespace) -> int:
     return max(map(_exit_status, every))
 
 
-def _prepare(sweep: Sweep, launcher: Launcher) -> dict[int, Ending]:
+def _prepare(sweep: Sweep, launcher: Launcher, options: Mapping[str, Any]) -> dict[int, Ending]:
     """Refuses what cannot run, and returns the jobs that finished before."""
     # These import torch, which the launcher's start should not wait for.
     from rltool.envs import EnvSettings
-    from rltool.trainers.config import is_one_a_process
+    from rltool.trainers.config import is_made_once, is_one_a_process
     from rltool.trainers.resuming import finished_summary
 
+    envs = [EnvSettings.of(each.job.config["env"]) for each in sweep.jobs]
+    if sum(env.exclusive for env in envs) > 1 and not launcher.runs_here:
+        _check_one_at_a_time(options)
+        launcher.use_each_process_once()  # whose end releases whatever the env's close did not
     endings = {}
-    for index, each in enumerate(sweep.jobs):
-        config = each.job.config
+    for index, (each, env) in enumerate(zip(sweep.jobs, envs, strict=True)):
         with blamed_on(each.varied):
+            if is_one_a_process(env) and len(sweep.jobs) > 1:
+                launcher.use_each_process_once()
             # Such a config is complete only once its env is made, so the job looks for itself.
-            if is_one_a_process(EnvSettings.of(config["env"])):
-                if len(sweep.jobs) > 1:
-                    launcher.use_each_process_once()
-            elif summary := finished_summary(config):
+            if not is_made_once(env) and (summary := finished_summary(each.job.config)):
                 endings[index] = Ending(Outcome.of(summary), summary)
     return endings
+
+
+def _check_one_at_a_time(options: Mapping[str, Any]) -> None:
+    """Those are joblib's limit and Slurm's. submitit's local launcher has none."""
+    limit = next((key for key in ("n_jobs", "array_parallelism") if key in options), None)
+    if limit is None or options[limit] != 1:
+        remedy = f"Set hydra.launcher.{limit}=1" if limit else "Leave hydra/launcher out."
+        raise UsageError(
+            "env.exclusive=true allows one copy of the env at a time, and this launcher would run "
+            f"jobs side by side. {remedy}"
+        )
 
 
 def _run_the_rest(

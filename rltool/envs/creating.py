@@ -12,6 +12,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
+from rltool.envs.failures import constructing
 from rltool.envs.registry import find_env
 from rltool.envs.settings import EnvSettings
 from rltool.errors import UsageError
@@ -20,10 +21,13 @@ from rltool.storage import build_nested
 
 
 class Creator:
-    """Makes one env, or one batch, of the registered id or the code that the settings name."""
+    """Makes one env, or one batch, of the registered id or the code that the settings name.
 
-    def __init__(self, settings: EnvSettings) -> None:
-        self._settings = settings
+    `is_second` says that a copy was made before, perhaps in another process.
+    """
+
+    def __init__(self, settings: EnvSettings, is_second: bool = False) -> None:
+        self._settings, self._is_second = settings, is_second
         self.source = find_env(settings.id, settings.wrapper)
         if not (isinstance(self.source, EnvSpec) or callable(self.source)):
             raise UsageError(
@@ -36,7 +40,9 @@ class Creator:
         if isinstance(self.source, EnvSpec):
             return self.source.entry_point is None
         is_vector_class = inspect.isclass(self.source) and issubclass(self.source, VectorEnv)
-        return is_vector_class or _takes(self.source, "num_envs")
+        is_env_class = inspect.isclass(self.source) and issubclass(self.source, gymnasium.Env)
+        is_users_argument = is_env_class and "num_envs" in self._settings.kwargs
+        return is_vector_class or (_takes(self.source, "num_envs") and not is_users_argument)
 
     def make_one(self, render_mode: str | None = None) -> Any:
         source, limit = self.source, self._settings.max_episode_steps
@@ -78,6 +84,12 @@ class Creator:
         self, make: Callable[..., Any], entry: Any, given: dict[str, Any], render_mode: str | None
     ) -> Any:
         """`make` passes the user's arguments on to the constructor `entry`."""
+        with constructing(self._settings, self._is_second):
+            return self._construct(make, entry, given, render_mode)
+
+    def _construct(
+        self, make: Callable[..., Any], entry: Any, given: dict[str, Any], render_mode: str | None
+    ) -> Any:
         name, kwargs = self._settings.id, self._settings.kwargs
         try:
             entry = load_env_creator(entry) if isinstance(entry, str) else entry
@@ -100,7 +112,7 @@ class Creator:
             if wrong and wrong[1] in kwargs:
                 raise UsageError(f"There is no setting env.kwargs.{wrong[1]} for {name}.") from None
             if wrong and render_mode and wrong[1] == "render_mode":
-                return self._call(make, entry, given, None)
+                return self._construct(make, entry, given, None)
             raise
 
 

@@ -2,20 +2,24 @@
 
 import functools
 import inspect
-import logging
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import gymnasium
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.wrappers import TimeLimit
 
-from rltool.envs.attributes import attribute_of
+from rltool.envs.attributes import layers_of
 from rltool.envs.batched import BatchedEnv
 from rltool.envs.creating import Creator
+from rltool.envs.failures import exit_explained
+from rltool.envs.ignoring import ignoring_keys, team_ignoring_keys
 from rltool.envs.interfaces import Interface, find_interface, known_interfaces
+from rltool.envs.normalizers import normalizers_in, warn_of_unsaved_statistics
 from rltool.envs.processes import is_self_contained, usual_processes
 from rltool.envs.registry import is_atari
 from rltool.envs.rendering import check_renders, made_to_render
+from rltool.envs.resets import with_usual_reset
 from rltool.envs.serial import SerialEnvs
 from rltool.envs.settings import EnvSettings
 from rltool.envs.spread import SpreadEnvs
@@ -25,7 +29,7 @@ from rltool.settings import convert
 
 RenderMode = Literal["rgb_array", "human"] | None
 
-_FOR_TEAMS = ("num_envs", "kwargs", "wrapper")
+_FOR_TEAMS = ("num_envs", "kwargs", "wrapper", "exclusive", "snapshots")
 
 
 def make_env(
@@ -44,7 +48,8 @@ def make_env(
             raise UsageError(f"env.{name} is {value}, and nothing is interpolated here.")
     render_mode = convert(render_mode, RenderMode, "render_mode")
     creator = Creator(settings)
-    count = settings.num_envs or max(default_num_envs, settings.processes or 1)
+    usual = 1 if settings.exclusive else max(default_num_envs, settings.processes or 1)
+    count = settings.num_envs or usual
     if atari := is_atari(creator.source):
         env = _make_atari(settings, creator.source, count, render_mode, cores)
     elif settings.frame_stack is not None:
@@ -60,6 +65,8 @@ def make_env(
         except UsageError:
             env.close()
             raise
+    make_twin = None if settings.exclusive else functools.partial(make_env, settings, count)
+    env.snapshots.configure(settings.snapshots, make_twin)
     return env
 
 
@@ -71,6 +78,8 @@ def _configure(env: BatchedEnv, settings: EnvSettings, atari: bool) -> None:
         env.watch_lives()
     if settings.action_bounds is not None:
         env.supply_action_bounds(*settings.action_bounds)
+    for name in normalizers_in(env):
+        warn_of_unsaved_statistics(name)
 
 
 def _make_atari(
@@ -105,9 +114,11 @@ def _make_copies(
     first = creator.make_batch(count, render_mode) if is_batch else creator.make_one(render_mode)
     interface = _interface_of(first, settings)
     if interface.takes_copies:
-        _refuse_for_teams(first, settings, "sync")
+        _refuse_for_teams(first, settings, "sync", "ignore_keys")
         check_renders(first, render_mode, settings.id)
-        return interface.adapt([first, *(creator.make_one() for _ in range(count - 1))])
+        copies = _with_further_copies(first, [creator.make_one] * (count - 1), settings)
+        keys = settings.ignore_keys
+        return interface.adapt(team_ignoring_keys(copies, keys) if keys else copies)
     adapted = interface.adapt(first)
     if isinstance(adapted, VectorEnv):
         check_renders(adapted, render_mode, settings.id)
@@ -117,14 +128,20 @@ def _make_copies(
         _check_count(adapted, settings)
         check_renders(first, render_mode, settings.id)
         return adapted
-    if is_batch:
+    if settings.vectorization == "native":
+        adapted.close()
         raise UsageError(f"{settings.id} is not a vector env. Use env.vectorization=sync.")
+    if is_batch and not settings.exclusive:  # its argument num_envs means something else
+        adapted.close()
+        adapted = interface.adapt(creator.make_one(render_mode))
 
     first = _finish_plain(adapted, settings, render_mode)
     makers = [
         functools.partial(_make_plain, settings, mode)
         for mode in [render_mode, *[None] * (count - 1)]
     ]
+    if settings.exclusive:
+        return SerialEnvs(_with_further_copies(first, makers[1:], settings))
     if settings.vectorization == "async":
         return SpreadEnvs(first, makers, None)
     if settings.processes:
@@ -132,7 +149,23 @@ def _make_copies(
     if settings.vectorization == "auto" and count > 1 and is_self_contained(creator, settings):
         processes = usual_processes(creator, count, 1 if render_mode else cores)
         return SpreadEnvs(first, makers, processes, "fork" if processes > 1 else None)
-    return SerialEnvs([first, *(make() for make in makers[1:])])
+    return SerialEnvs(_with_further_copies(first, makers[1:], settings))
+
+
+def _with_further_copies(
+    first: Any, makers: Sequence[Callable[[], Any]], settings: EnvSettings
+) -> list[Any]:
+    """If one fails, the others let go of their ports and devices."""
+    copies = [first]
+    try:
+        settings.check_may_copy(1 + len(makers))
+        for make in makers:
+            copies.append(make())
+    except BaseException:
+        for copy in copies:
+            copy.close()
+        raise
+    return copies
 
 
 def _interface_of(env: Any, settings: EnvSettings) -> Interface:
@@ -145,15 +178,21 @@ def _interface_of(env: Any, settings: EnvSettings) -> Interface:
 
 
 def _make_plain(settings: EnvSettings, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
-    env = Creator(settings).make_one(render_mode)
+    env = Creator(settings, is_second=True).make_one(render_mode)
     return _finish_plain(_interface_of(env, settings).adapt(env), settings, render_mode)
 
 
 def _finish_plain(env: Any, settings: EnvSettings, render_mode: str | None) -> Any:
     limit = settings.max_episode_steps
-    if limit and limit != attribute_of(env, "_max_episode_steps"):
+    if limit and not any(_ends_episodes_at(limit, layer) for layer in layers_of(env)):
         env = TimeLimit(env, limit)
-    return _wrap(made_to_render(env, render_mode, settings.id), settings)
+    return with_usual_reset(_wrap(made_to_render(env, render_mode, settings.id), settings))
+
+
+def _ends_episodes_at(limit: int, layer: Any) -> bool:
+    """A user's env may have that attribute, and leave it to others to end its episodes."""
+    is_known = isinstance(layer, TimeLimit) or type(layer).__module__.startswith("rltool.")
+    return is_known and getattr(layer, "_max_episode_steps", None) == limit
 
 
 def _finish_vector(env: Any, settings: EnvSettings) -> Any:
@@ -180,10 +219,10 @@ def _check_count(env: Any, settings: EnvSettings) -> None:
         )
 
 
-def _refuse_for_teams(env: Any, settings: EnvSettings, vectorization: str) -> None:
+def _refuse_for_teams(env: Any, settings: EnvSettings, vectorization: str, *taken: str) -> None:
     for name in settings.changed():
         value = getattr(settings, name)
-        if name not in _FOR_TEAMS and (name, value) != ("vectorization", vectorization):
+        if name not in _FOR_TEAMS + taken and (name, value) != ("vectorization", vectorization):
             env.close()
             raise UsageError(
                 f"env.{name} cannot apply to {settings.id}, an env of several agents. Leave it "
@@ -200,16 +239,8 @@ def _wrap(env: Any, settings: EnvSettings) -> Any:
             raise UsageError(
                 f"{wrapper.name} wraps {kind}: it needs env.vectorization={other_mode}."
             )
-        if wrapper.target.__name__ in ("NormalizeObservation", "NormalizeReward"):
-            _warn_of_unsaved_statistics(wrapper.name)
-        env = wrapper.build(env)
-    return env
-
-
-@functools.cache
-def _warn_of_unsaved_statistics(name: str) -> None:
-    logging.getLogger("rltool").warning(
-        "%s keeps statistics that no checkpoint holds, and logged returns are those after the "
-        "wrappers. preprocessor=standard has neither fault.",
-        name,
-    )
+        try:
+            env = wrapper.build(env)
+        except SystemExit as error:
+            raise exit_explained(wrapper.name, error) from error
+    return ignoring_keys(env, settings.ignore_keys) if settings.ignore_keys else env

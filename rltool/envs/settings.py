@@ -57,6 +57,8 @@ class EnvSettings(Settings):
             self.wrapper = check_interface_name(self.wrapper, "env.wrapper")
         if isinstance(self.processes, int):
             self._check_processes(self.processes)
+        if self.exclusive is True:
+            self._check_exclusive()
         bounds = self.action_bounds
         if bounds is None or "${" in str(bounds):
             return
@@ -75,6 +77,36 @@ class EnvSettings(Settings):
             raise UsageError(
                 f"env.processes={processes} needs as many copies, and there are {self.num_envs}. "
                 "Raise env.num_envs."
+            )
+
+    def _check_exclusive(self) -> None:
+        if self.vectorization == "async":
+            needless, remedy = "env.vectorization=async", "env.vectorization=auto"
+        elif isinstance(self.processes, int) and self.processes > 1:
+            needless, remedy = f"env.processes={self.processes}", "env.processes=null"
+        else:
+            return
+        raise UsageError(
+            f"env.exclusive=true keeps its one copy in this process, so {needless} cannot apply. "
+            f"Set {remedy}"
+        )
+
+    def changes_for_one_copy(self) -> dict[str, Any]:
+        """`exclusive`, and the undoing of the settings that ask for more copies."""
+        changes: dict[str, Any] = {"exclusive": True}
+        if self.num_envs not in (None, 1):
+            changes["num_envs"] = 1
+        if self.processes:
+            changes["processes"] = None
+        if self.vectorization == "async":
+            changes["vectorization"] = "auto"
+        return changes
+
+    def check_may_copy(self, count: int) -> None:
+        if self.exclusive and count > 1:
+            raise UsageError(
+                f"env.exclusive=true allows one copy of {self.id}, and env.num_envs is {count}. "
+                "Set env.num_envs=1"
             )
 
     def choice_for_plain_envs(self) -> str | None:

@@ -28,6 +28,7 @@ from rltool.storage.imports import name_of
 from rltool.storage.recipes import split_spec
 from rltool.trainers.choice import AgentChoice, AgentSections, Form, section_of
 from rltool.trainers.evaluation.env import make_evaluation_env
+from rltool.trainers.plain_env import check_plain, check_plain_env
 from rltool.trainers.resuming import with_saved_settings
 from rltool.trainers.sequential import SequentialTrainer
 from rltool.trainers.step import StepTrainer
@@ -65,10 +66,11 @@ class RunSettings(AgentSections):
 def complete_config(config: Mapping[str, Any], made: Any = None) -> dict[str, Any]:
     """Plain data in and out. A string with `${` in it is left for the caller to resolve.
 
-    An env of which a process can have one only is not made here: what follows from its spaces is
-    left open, until it is passed as `made`.
+    An env that is made only once is not made here: what follows from its spaces is left open,
+    until it is passed as `made`.
     """
     run = RunSettings.of(with_saved_settings(config))
+    check_plain_env(run.env)
     if run.trust and not (run.resume or run.init_from):
         raise UsageError("trust=true is for resume= and init_from=. Leave it out.")
     if run.device != "auto" and not _is_unresolved(run.device):
@@ -149,6 +151,11 @@ def is_one_a_process(env: EnvSettings) -> bool:
     return family in _ONE_A_PROCESS
 
 
+def is_made_once(env: EnvSettings) -> bool:
+    """Whether the env that trains must also show its spaces, and be evaluated on."""
+    return env.exclusive or is_one_a_process(env)
+
+
 def _absolute(path: str) -> str:
     return path if _is_unresolved(path) else str(Path(path).expanduser().absolute())
 
@@ -157,19 +164,33 @@ def _complete_env(
     env: EnvSettings, choices: list[AgentChoice], made: Any
 ) -> tuple[Form | None, EnvSettings]:
     wrappers = [recipe.describe() for recipe in env.wrapper_recipes()]
+    check_plain(wrappers, "env.wrappers")
     env = replace(env, id=canonical_env_id(env.id), wrappers=wrappers)
     keeps_history = any(_keeps_history(choice.entry.memory) for choice in choices)
     if env.frame_stack is None and keeps_history and is_atari(find_env(env.id, env.wrapper)):
         env.frame_stack = 1
     form, least_envs = None if made is None else _form_of(made), 1
+    if env.exclusive:
+        return form, _with_exclusive_count(env, len(choices), made)
     if not is_one_a_process(env):
-        form, least_envs = _inspect_env(json.dumps(asdict(replace(env, num_envs=None))))
+        alone = replace(env, num_envs=None)
+        form, least_envs = _inspect_env(_Described(repr(alone), alone))
     usual = max(choice.agent_class.default_num_envs for choice in choices)
     scopes = [choice.entry.scope or usual for choice in choices]
     if not _is_unresolved(scopes):
         usual = max(sum(scopes), env.processes or 1)
         env.num_envs = env.num_envs or (least_envs if least_envs > 1 else usual)
     return form, env
+
+
+def _with_exclusive_count(env: EnvSettings, agents: int, made: Any) -> EnvSettings:
+    """One, unless it is a vector env, which may fix its own size."""
+    if agents > (env.num_envs or 1):
+        raise UsageError(
+            f"Each of the {agents} agents needs a copy of the env, and env.exclusive=true makes "
+            "one. Train them one after another, in a sweep with -m."
+        )
+    return env if made is None else replace(env, num_envs=made.num_envs)
 
 
 def _settle_scopes(choices: list[AgentChoice], num_envs: int, form: Form) -> None:
@@ -188,10 +209,18 @@ def _keeps_history(memory: Spec) -> bool:
     return inspect.isclass(target) and issubclass(target, FrameMemory)
 
 
+@dataclass(frozen=True)
+class _Described:
+    """Settings as the key of a cache."""
+
+    text: str
+    settings: EnvSettings = field(compare=False)
+
+
 @functools.lru_cache(maxsize=16)
-def _inspect_env(settings: str) -> tuple[Form, int]:
+def _inspect_env(described: _Described) -> tuple[Form, int]:
     """Defaults follow the spaces, and any size that the env fixes itself."""
-    with global_streams_seeded(0), make_evaluation_env(EnvSettings.of(json.loads(settings))) as env:
+    with global_streams_seeded(0), make_evaluation_env(described.settings) as env:
         return _form_of(env), env.num_envs
 
 

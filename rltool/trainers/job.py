@@ -12,13 +12,15 @@ from rltool.agents.ranks import Ranks
 from rltool.backends.threads import using_kernel_threads
 from rltool.envs import EnvSettings, make_env
 from rltool.envs.making import RenderMode
+from rltool.envs.normalizers import unlisted_normalizers
 from rltool.errors import UsageError
 from rltool.policy.placement import is_large
 from rltool.runs import RunDirectory
 from rltool.runs.saves import Saves
 from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.storage.recipes import split_spec
-from rltool.trainers.config import complete_config, is_one_a_process
+from rltool.trainers.checkup.rehearsal import warn_of_mismatched_copies
+from rltool.trainers.config import complete_config, is_made_once, is_one_a_process
 from rltool.trainers.evaluation.env import make_evaluation_env
 from rltool.trainers.overview import describe_run
 from rltool.trainers.progress import Watcher
@@ -38,9 +40,14 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
         RunDirectory.check_free(config["run_dir"])
     env_settings = EnvSettings.of(config["env"])
     trainer_class, _, settings = split_spec(config["trainer"], "trainer")
-    has_one_env = is_one_a_process(env_settings)
+    has_one_env = is_made_once(env_settings)
     filming: RenderMode = "rgb_array" if settings["eval_video"] else None
-    if has_one_env:
+    if env_settings.exclusive and ranks.count > 1:
+        raise UsageError(
+            f"Each of the {ranks.count} ranks would make the env, and env.exclusive=true allows "
+            "one copy. Run rltool train without torchrun."
+        )
+    if is_one_a_process(env_settings):
         trainer_class.Settings.of(settings).refuse_evaluations("this simulator allows one env only")
 
     with ExitStack() as stack:
@@ -69,10 +76,12 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
             if not has_one_env:
                 evaluation_env = make_evaluation_env(env_settings, filming)
                 options["evaluation_env"] = stack.enter_context(evaluation_env)
+            warn_of_mismatched_copies(env, options["evaluation_env"])
             # Claimed last, so that a mistake above leaves nothing behind.
             label = f"{'+'.join(agents)}_{env_settings.id.rpartition(':')[2]}_seed{seed}"
             opening = {"resume": bool(config["resume"]), "trust": config["trust"]}
             run = RunDirectory(config["run_dir"], config, label, **opening)
+            run.env_facts["env_normalizers"] = unlisted_normalizers(env, env_settings)
             options["run"] = stack.enter_context(run)
         trainer = trainer_class(env, agents, settings, **options)  # resuming sets the run's threads
         if config["threads"] and (large or any(x.backend.name == "eager" for x in agents.values())):

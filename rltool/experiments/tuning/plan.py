@@ -84,6 +84,11 @@ def plan_search(words: Sequence[str], config_dirs: Sequence[str] = ()) -> Plan:
     own, changes, arguments = _divide(words)
     settings = SearchSettings.of({key: parse_yaml(own[key], key) for key in _COUNTS if key in own})
     start = _compose_start(arguments, config_dirs)
+    if start["env"]["exclusive"] and settings.workers > 1:
+        raise UsageError(
+            "env.exclusive=true allows one copy of the env at a time, and "
+            f"workers={settings.workers} would train side by side. Leave workers out."
+        )
     catalog = Catalog(config_dirs)
     name = own.get("search") or _agents_space(arguments, start, catalog)
     space = load_space(None if name == "none" else name, changes, catalog)

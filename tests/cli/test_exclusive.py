@@ -1,0 +1,138 @@
+"""An env of which there can be one copy only."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.resume.kit import curves_of
+
+RIG = """
+from pathlib import Path
+
+from gymnasium.vector import SyncVectorEnv
+from mine import Counter
+from tests.envs.team_fakes import Team
+
+
+class Licensed:
+    def __init__(self):
+        Path("licence").touch(exist_ok=False)
+        with open("made", "a") as file:
+            file.write("x")
+        super().__init__()
+
+    def close(self):
+        Path("licence").unlink()
+
+
+class Rig(Licensed, Counter):
+    pass
+
+
+class TeamRig(Licensed, Team):
+    pass
+
+
+class NeverLetsGo(Rig):
+    def close(self):
+        pass
+
+
+def three_rows():
+    return SyncVectorEnv([Rig, Counter, Counter])
+"""
+SMALL = "backend=eager", "agent.learn_step=8", "trainer.timesteps=24", "trainer.eval_episodes=1"
+EXCLUSIVE = "env=rig.py:Rig", "env.exclusive=true", *SMALL
+
+
+@pytest.fixture(autouse=True)
+def rig(write):
+    write("rig.py", RIG)
+
+
+def made():
+    """How many copies were made since the last call."""
+    count = len(Path("made").read_text()) if Path("made").exists() else 0
+    Path("made").unlink(missing_ok=True)
+    return count
+
+
+@pytest.mark.parametrize(
+    "words", [["model.hidden=[8]"], ["env=rig.py:three_rows"], ["env=rig.py:TeamRig", "agent=ippo"]]
+)
+def test_each_command_makes_one_copy(rltool, summary, words):
+    assert (rltool("train", *EXCLUSIVE, *words, "--cfg", "job").status, made()) == (0, 0)
+    assert (rltool("train", *EXCLUSIVE, *words, "run_dir=run").status, made()) == (0, 1)
+    assert summary("run")["episodes"] == 1
+    assert (rltool("train", "resume=run", "trainer.timesteps=48").status, made()) == (0, 1)
+    assert summary("run")["timesteps"] >= 48
+    assert (rltool("eval", "checkpoint=run", "episodes=2").status, made()) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        [],
+        ["env.num_envs=1"],
+        ["env.num_envs=2", "env.vectorization=async"],
+        ["env.num_envs=2", "env.processes=2"],
+        ["env=rig.py:TeamRig", "agent=ippo"],
+    ],
+)
+def test_a_second_copy_that_fails_names_settings_that_work(rltool, words):
+    command = "train", "env=rig.py:Rig", *SMALL, *words
+    result = rltool(*command)
+    result.assert_refused("second copy", "FileExistsError", "rig.py, line 11", "env.exclusive=true")
+    assert rltool(*command, *result.err.rpartition(" add ")[2].split()).status == 0
+
+
+def test_the_one_copy_is_evaluated_on_the_way_where_that_is_asked_for(rltool):
+    assert rltool("train", *EXCLUSIVE, "trainer.eval_interval=8", "run_dir=run").status == 0
+    evaluated = [line["timesteps"] for line in curves_of("run") if "eval/return" in line]
+    assert (evaluated, made()) == ([8, 16, 24], 1)
+
+
+def test_a_first_copy_that_fails_keeps_its_own_error(rltool):
+    Path("licence").touch()
+    result = rltool("train", "env=rig.py:Rig")
+    assert result.status == 1 and "FileExistsError" in result.err
+    assert "exclusive" not in result.err
+
+
+@pytest.mark.parametrize(
+    ("words", "remedy"),
+    [
+        (["env.num_envs=2"], "env.num_envs=1"),
+        (["env.vectorization=async"], "env.vectorization=auto"),
+        (["env.processes=2"], "env.processes=null"),
+    ],
+)
+def test_settings_for_more_copies_are_refused(rltool, words, remedy):
+    rltool("train", *EXCLUSIVE, *words).assert_refused("env.exclusive=true", remedy)
+    assert rltool("train", *EXCLUSIVE, *words, remedy).status == 0
+
+
+def test_whatever_would_train_side_by_side_is_refused(rltool, monkeypatch):
+    sweep = "train", "-m", *EXCLUSIVE, "seed=0,1", "hydra/launcher=submitit_local"
+    rltool(*sweep).assert_refused("env.exclusive=true", "Leave hydra/launcher out")
+    rltool("tune", *EXCLUSIVE, "workers=2").assert_refused("env.exclusive=true", "workers=2")
+    for name, value in {"RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1"}.items():
+        monkeypatch.setenv(name, value)
+    rltool("train", *EXCLUSIVE).assert_refused("env.exclusive=true", "torchrun")
+    assert made() == 0
+
+
+def test_a_sweep_makes_one_copy_for_each_job(rltool):
+    sweep = "train", "-m", *EXCLUSIVE, "seed=0,1"
+    assert (rltool(*sweep).status, made()) == (0, 2)
+    result = rltool(*sweep, "env=rig.py:NeverLetsGo")
+    assert result.status == 2 and "close()" in result.out + result.err
+
+
+def test_a_search_makes_one_copy_for_each_run(rltool):
+    counts = "trials=1", "seeds=1", "finalists=1", "final_seeds=1"
+    space = "search=none", "search.agent.gamma=[0.5,0.6]"
+    assert rltool("tune", *EXCLUSIVE, *counts, *space, "study=study").status == 0
+    assert made() == len([*Path("study").rglob("summary.json")]) == 3
+    assert json.loads(Path("study/result.json").read_text())["score"] == 3
