@@ -35,15 +35,24 @@ def read_settings(command: str, words: Sequence[str]) -> dict[str, Any]:
 
 def _set_env(settings: dict[str, Any], key: str, text: str) -> None:
     from rltool.config.overrides import parse_override  # so that values read as they do for train
+    from rltool.storage.key_paths import KeyPart, key_in
 
-    is_id = key in ("env", "env.id")
-    *parents, name = ("env.id" if is_id else key).split(".")
-    for parent in parents:
-        if not isinstance(settings.get(parent), dict):
-            settings[parent] = {}
-        settings = settings[parent]
-    value = as_path(key, text) if is_id else parse_override(f"{key}={text}", sweeping=False).value()
-    settings[name] = value
+    if key in ("env", "env.id"):
+        key, value = "env.id", as_path(key, text)
+    else:
+        override = parse_override(f"{key}={text}", sweeping=False)
+        key, value = override.key_or_group, override.value()
+    section, *parts = key.split(".")
+    node, name = settings, section
+    for depth, part in enumerate(parts):
+        if isinstance(node.get(name), list):
+            raise UsageError(f"{key} changes a list that this command gives. Type the list once.")
+        if not isinstance(node.get(name), dict):
+            node[name] = {}
+        node = node[name]
+        found = key_in(node, part)
+        name = found if found in node or not depth else KeyPart(part)
+    node[name] = value
 
 
 def _literal(text: str) -> object:

@@ -31,6 +31,7 @@ from rltool.config.sources import Repository
 from rltool.envs import canonical_env_id
 from rltool.errors import UsageError, suggest
 from rltool.storage.flat import flatten
+from rltool.storage.key_paths import KeyPart, with_keys_of
 
 _PRIMARY = "config"
 
@@ -123,7 +124,7 @@ class Composer(ConfigLoaderImpl):
                 config.merge_with(layer.values)
             for override in plan.config_overrides:
                 _check_launcher_key(override.key_or_group, config)
-                self._apply_overrides_to_config([override], config)
+                self._apply_overrides_to_config([_with_own_keys(override, config)], config)
             _settle_env_id(config, in_use["env"])
             return config
 
@@ -218,6 +219,19 @@ def _named_targets(settings: list[Override]) -> DictConfig:
         if not setting.is_delete() and (key in SECTIONS or key.endswith(("._target_", ".id"))):
             OmegaConf.update(values, key, setting.value())
     return values
+
+
+def _with_own_keys(setting: Override, config: DictConfig) -> Override:
+    """Hydra would give `env.kwargs.pay.1=7` a new key "1", beside the number 1 that is there."""
+    section, *parts = setting.key_or_group.split(".")
+    if setting.is_delete() or section != "env" or parts[:1] != ["kwargs"] or len(parts) < 3:
+        return setting
+    value = setting.value()
+    for part in reversed(parts):
+        value = {KeyPart(part): value}
+    return replace(
+        setting, key_or_group="env", _value=with_keys_of(as_dict(config).get("env"), value)
+    )
 
 
 def _agents_choice(section: str, config: DictConfig) -> str | None:

@@ -15,11 +15,12 @@ from rltool.envs.families import (
     family_creator,
 )
 from rltool.envs.gym import is_registered_in_gym
+from rltool.envs.packages import register_package_of
 from rltool.errors import UsageError, suggest
 from rltool.storage import import_file, import_module, locate, split_file_target
 from rltool.storage.extras import require_extra
 from rltool.storage.imports import find_file
-from rltool.storage.trust import check_permitted
+from rltool.storage.trust import check_permitted, is_well_known_package
 
 # The extra that an env needs and the module that the extra brings, by the env's entry point.
 _EXTRAS = {
@@ -58,7 +59,19 @@ def find_env(name: str, wrapper: str = "auto") -> EnvSpec | Callable[..., Any]:
     module = import_file(in_file[0]) if in_file else import_module(source)
     # What has no version and is not registered is meant as a class, and is reported as one.
     is_id = not attribute.isidentifier() or _matches(attribute) or wrapper == "gym"
-    return locate(name) if hasattr(module, attribute) or not is_id else _by_id(attribute, wrapper)
+    if hasattr(module, attribute) or not is_id:
+        return locate(name)
+    found = _by_id(attribute, wrapper)
+    if not is_well_known_package(source):
+        _import_entry_point(found)
+    return found
+
+
+def _import_entry_point(spec: EnvSpec | Callable[..., Any]) -> None:
+    """An id that the user's code registers may name more of it, which is imported in one way."""
+    entry = getattr(spec, "entry_point", None) or getattr(spec, "vector_entry_point", None)
+    if isinstance(entry, str) and not entry.startswith(tuple(_EXTRAS)):
+        import_module(entry.partition(":")[0])
 
 
 def _by_id(name: str, wrapper: str) -> EnvSpec | Callable[..., Any]:
@@ -84,13 +97,18 @@ def _registered(name: str) -> EnvSpec:
     if is_atari_name(name):
         require_extra("atari", "ale_py", name)
         importlib.import_module("ale_py")  # registers the games
+    if not _matches(name):
+        register_package_of(name)
     matches = _matches(name)
     if len(matches) != 1:
         hint = suggest(name, gymnasium.registry) or (
-            "Give a Gymnasium id, file.py:Class, package:Id for an env that a package registers, "
-            f"or FAMILY/NAME, where the family is one of {', '.join(FAMILIES)}."
+            "Give a Gymnasium id, file.py:Class, or FAMILY/NAME, where the family is one of "
+            f"{', '.join(FAMILIES)}."
         )
-        raise UsageError(f"There is no env {name}. {hint}")
+        raise UsageError(
+            f"There is no env {name}. {hint}\nIf a package registers it when imported, name "
+            f"that too: env=PACKAGE:{name}"
+        )
     spec = matches[0]
     if spec.name.startswith("GymV2"):  # these bridges import whatever their arguments name
         check_permitted(spec.id)

@@ -43,12 +43,19 @@ def load_policy(
     opened = open_policy(path, trust, network=network, vec_normalize=vec_normalize)
     if wrappers is not None:
         return opened.wrapped(env, wrappers, seed)
-    if isinstance(opened.policy, Policy):
-        return TrainedPolicy(opened.policy, seed)
+    with opened.checkpoint.guarded():  # a backend imports its compiler only now
+        return _ready_to_act(opened.policy, seed)
+
+
+def _ready_to_act(
+    policy: Policy | dict[Any, Policy], seed: int | None
+) -> TrainedPolicy | TrainedTeam:
+    if isinstance(policy, Policy):
+        return TrainedPolicy(policy, seed)
     return TrainedTeam(
         {
-            name: TrainedPolicy(policy, None if seed is None else derive_seed(seed, "agent", index))
-            for index, (name, policy) in enumerate(opened.policy.items())
+            name: TrainedPolicy(own, None if seed is None else derive_seed(seed, "agent", index))
+            for index, (name, own) in enumerate(policy.items())
         }
     )
 
@@ -89,7 +96,8 @@ def open_policy(
                 f"vec_normalize is for models of Stable-Baselines3. {checkpoint.path} holds its "
                 "own scaler, so leave it out."
             )
-        return Opened(restore_policies(checkpoint, network), checkpoint, "rltool")
+        with checkpoint.guarded():
+            return Opened(restore_policies(checkpoint, network), checkpoint, "rltool")
 
     if network is not None:
         raise UsageError(f"{path} builds its own network, so leave network out.")

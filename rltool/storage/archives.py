@@ -18,7 +18,7 @@ from safetensors import SafetensorError, safe_open
 from rltool.errors import UsageError
 from rltool.storage.files import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_HEADER_BYTES = 16 * 2**20
 MAX_FILE_BYTES = 16 * 2**30
 _TENSOR = "$tensor"

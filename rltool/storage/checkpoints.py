@@ -1,15 +1,20 @@
 """Finding, writing and opening checkpoints."""
 
+import json
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rltool.errors import UsageError
+from rltool.storage import exact_json
 from rltool.storage.archives import Damaged, read_archive, write_archive
+from rltool.storage.documents import read_yaml
+from rltool.storage.origins import Origin, without_paths
+from rltool.storage.search_path import folders_closed, open_folders
+from rltool.storage.signed_config import SignedConfig, config_beside
 from rltool.storage.trust import is_signed_by_this_user, only_well_known_code, sign
 
 _MOST_LISTED = 8
@@ -70,9 +75,20 @@ def _instead_of(damaged: Path) -> str:
 
 def write_checkpoint(path: Path, description: dict[str, Any], state: dict[str, Any]) -> None:
     """`description` says in plain data what to build, and `state` what to load into it."""
-    description = description | {"working_directory": str(Path.cwd())}
-    contents = {"description": description, "signature": sign(description), "state": state}
-    write_archive(path, "checkpoint", contents)
+    origin = Origin.of(description, Path.cwd())
+    stored = _as_stored(origin.shortened(description)) | {"origin": origin.note()}
+    write_archive(
+        path, "checkpoint", {"description": stored, "signature": sign(stored), "state": state}
+    )
+
+
+def _as_stored(description: dict[str, Any]) -> dict[str, Any]:
+    forms: dict[str, Callable[[Any], Any]] = {
+        "agent": without_paths,
+        "env": exact_json.encode,
+        "team": lambda parts: [_as_stored(part) for part in parts],
+    }
+    return {key: forms[key](part) if key in forms else part for key, part in description.items()}
 
 
 @dataclass(frozen=True)
@@ -81,6 +97,7 @@ class Checkpoint:
     description: dict[str, Any]
     state: dict[str, Any]
     trusted: bool
+    working_directory: Path | None = None  # of the run, if it is trusted and that is known
 
     @classmethod
     def open(cls, location: str | Path, trust: bool = False) -> "Checkpoint":
@@ -97,18 +114,58 @@ class Checkpoint:
         match read_archive(path, "checkpoint"):
             case {"description": dict(description), "state": dict(state), "signature": signature}:
                 trusted = trust or is_signed_by_this_user(description, signature)
-                return cls(path, description, state, trusted)
+                with suppress(TypeError, ValueError, RecursionError):
+                    description, origin = _from_stored(description, path, trusted, trust)
+                    return cls(path, description, state, trusted, origin)
         raise Damaged(f"{path} is damaged: parts of the checkpoint are missing.")
+
+    def guarded(self) -> AbstractContextManager[None]:
+        """The scope of all that is done with it, in which no file of a stranger's is imported."""
+        return nullcontext() if self.trusted else folders_closed(self.path)
 
     @contextmanager
     def building(self) -> Iterator[None]:
         """The scope in which objects are built from the description, under the trust rule."""
         if self.trusted:
-            # The user's modules were importable from where the run started.
-            origin = self.description.get("working_directory")
-            if origin and origin not in sys.path:
-                sys.path.append(origin)
+            if self.working_directory:  # the user's modules were importable from there
+                open_folders(self.working_directory)
             yield
         else:
-            with only_well_known_code(self.path):
+            with self.guarded(), only_well_known_code(self.path):
                 yield
+
+
+def _from_stored(
+    description: dict[str, Any], path: Path, trusted: bool, trust: bool
+) -> tuple[dict[str, Any], Path | None]:
+    """The description as it was given, and the folder that the run started in."""
+    is_format_1, env = "origin" not in description, description.get("env")
+    if env:
+        description["env"] = _with_lost_keys(env, path) if is_format_1 else exact_json.decode(env)
+    note, folder = description.pop("origin", None), description.pop("working_directory", None)
+    if not trusted:
+        return description, None
+    if is_format_1:
+        return description, folder and Path(folder)
+    if origin := Origin.recall(note) or _origin_in_config(path, trust):
+        return origin.restored(description), origin.working_directory
+    return description, None
+
+
+def _origin_in_config(checkpoint: Path, trust: bool) -> Origin | None:
+    with suppress(UsageError):  # a checkpoint works without its config
+        config = (file := config_beside(checkpoint)) and SignedConfig.open(file)
+        if config and config.working_directory and (trust or config.is_own):
+            return Origin.of(config.values, config.working_directory)
+    return None
+
+
+def _with_lost_keys(env: Any, checkpoint: Path) -> Any:
+    """Format 1 made every key text. The config is believed where it differs in nothing else."""
+    with suppress(UsageError, KeyError, TypeError):
+        if file := config_beside(checkpoint):
+            saved = read_yaml(file, bare_exponents=False)["env"]
+            for key in ("kwargs", "wrappers"):
+                if json.dumps(saved[key]) == json.dumps(env[key]):
+                    env[key] = saved[key]
+    return env

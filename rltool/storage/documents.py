@@ -1,4 +1,4 @@
-"""Reads YAML and JSON that anyone may have written: bounded, and with nothing run or resolved."""
+"""YAML and JSON that anyone may have written: read within bounds, with nothing run or resolved."""
 
 import json
 import re
@@ -19,8 +19,13 @@ MAX_DEPTH = 50
 _LONGEST_INTEGER = 400  # base 60, as in 1:2:3, takes quadratic time
 
 
-def read_yaml(file: Path) -> dict[Any, Any]:
-    return _mapping(parse_yaml(_read_text(file), str(file)), file)
+def read_yaml(file: Path, bare_exponents: bool = True) -> dict[Any, Any]:
+    return _mapping(parse_yaml(_read_text(file), str(file), bare_exponents), file)
+
+
+def dump_yaml(data: Any) -> str:
+    """Text that looks like a number is quoted, so that rltool and Hydra read it back as text."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def read_json(file: Path) -> dict[str, Any]:
@@ -32,11 +37,11 @@ def read_json(file: Path) -> dict[str, Any]:
     return _mapping(document, file)
 
 
-def parse_yaml(text: str, source: str) -> Any:
-    """`source` names the text in messages. As for Hydra, 3e-4 is a number."""
+def parse_yaml(text: str, source: str, bare_exponents: bool = True) -> Any:
+    """`source` names the text in messages. With `bare_exponents` 3e-4 is a number, as in Hydra."""
     try:
         check_bounds(text, source)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _ExponentLoader if bare_exponents else _Loader)
     except UsageError:
         raise
     except yaml.MarkedYAMLError as error:
@@ -53,9 +58,9 @@ class _Loader(SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-            if key.value in seen:
+            if (key.tag, key.value) in seen:
                 raise _fault(f"the key {key.value} is there twice", key)
-            seen.add(key.value)
+            seen.add((key.tag, key.value))
         return super().construct_mapping(node, deep)
 
     def construct_yaml_int(self, node: yaml.ScalarNode) -> int:
@@ -65,9 +70,19 @@ class _Loader(SafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d[\d_]*(\.[\d_]*)?[eE][-+]?\d+$"), "-+0123456789"
-)
+
+
+class _ExponentLoader(_Loader):
+    pass
+
+
+class _Dumper(yaml.SafeDumper):
+    pass
+
+
+_EXPONENT = re.compile(r"[-+]?\d[\d_]*(\.[\d_]*)?[eE][-+]?\d+$")
+_ExponentLoader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, "-+0123456789")
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, "-+0123456789")
 
 
 def _fault(problem: str, node: yaml.Node) -> yaml.MarkedYAMLError:

@@ -8,12 +8,16 @@ import logging
 import os.path
 import sys
 import zlib
+from contextlib import nullcontext
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from rltool.errors import UsageError, suggest
-from rltool.storage.trust import check_permitted
+from rltool.storage.import_scope import importing
+from rltool.storage.module_names import is_found_at, name_in_package
+from rltool.storage.search_path import are_folders_closed, open_folders
+from rltool.storage.trust import check_permitted, is_well_known_package
 
 _FILE_MODULE_PREFIX = "_rltool_file_"
 
@@ -70,20 +74,23 @@ def import_module(name: str) -> ModuleType:
 
 
 def _import(name: str) -> ModuleType:
-    # `python -m` can import from the working directory, and a console script should too. It comes
-    # last, so that a stray file there hides no installed package.
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
     if not all(part.isidentifier() for part in name.split(".")):
         raise UsageError(f"{name} is not the name of a module or of a .py file.")
+    package = name.partition(".")[0]
+    # Naming a library is no reason to let its optional imports find the files that lie here.
+    is_library = is_well_known_package(package) or package == "torch" or are_folders_closed()
+    if not (is_library and (package in sys.modules or importlib.util.find_spec(package))):
+        open_folders(Path.cwd(), module=name)
     try:
-        return importlib.import_module(name)
+        with nullcontext() if name in sys.modules or package == "rltool" else importing(name):
+            return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise  # the module is there, and one of its own imports failed
-        raise UsageError(
-            f"There is no module {name}. Install it, or run from the folder that holds it."
-        ) from None
+        advice = "Install it, or run from the folder that holds it."
+        if are_folders_closed() and is_well_known_package(package):
+            advice = "Install it. Without trust=true, a file of that name here is not imported."
+        raise UsageError(f"There is no module {name}. {advice}") from None
 
 
 def import_file(path: Path) -> ModuleType:
@@ -99,19 +106,26 @@ def import_file(path: Path) -> ModuleType:
     for loaded in ("__main__", path.stem, portable, unique):
         if getattr(sys.modules.get(loaded), "__file__", None) == str(path):
             return sys.modules[loaded]
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # for the files beside it
+    if path.is_relative_to(Path.cwd()) or not are_folders_closed():
+        open_folders(Path.cwd())
+    in_package = name_in_package(path)
+    open_folders(path.parent)  # for the files beside it
     # Under its own name where that is free, so that `register(entry_point="file:Env")` finds it.
-    found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
-    if found and found.origin == str(path):
+    if is_found_at(path.stem, path):
         name = path.stem
+    if in_package:
+        with nullcontext() if in_package in sys.modules else importing(str(path)):
+            sys.modules[name] = importlib.import_module(in_package)
+        return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        with importing(str(path)):
+            sys.modules[name] = module
+            spec.loader.exec_module(module)
     except BaseException:
-        del sys.modules[name]
+        sys.modules.pop(name, None)
         raise
     return module
 

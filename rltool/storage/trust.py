@@ -22,7 +22,7 @@ from typing import Any
 from rltool.errors import UsageError
 
 # Importing these does nothing but register envs.
-_ENV_PACKAGES = "gymnasium|ale_py|minigrid|popgym|gymnasium_robotics|highway_env"
+_ENV_PACKAGES = "gymnasium|ale_py|minigrid|popgym|gymnasium_robotics|highway_env|minatar"
 _WELL_KNOWN = re.compile(
     rf"{_ENV_PACKAGES}"
     r"|rltool\.(models|noises|preprocessors)\.[A-Z]\w*"
@@ -42,6 +42,11 @@ def only_well_known_code(source: Path) -> Iterator[None]:
         _untrusted_source.reset(token)
 
 
+def is_well_known_package(name: str) -> bool:
+    """Whether someone else's checkpoint may name code in it."""
+    return name == "rltool" or name in _ENV_PACKAGES.split("|")
+
+
 def check_permitted(code: str) -> None:
     source = _untrusted_source.get()
     if source is not None and not _WELL_KNOWN.fullmatch(code):
@@ -55,7 +60,7 @@ def sign(description: dict[str, Any]) -> str | None:
     try:
         return _signature(description, _read_key() or _create_key())
     except OSError as error:
-        _warn_of_no_key(_state_folder(), error.strerror)
+        _warn_of_no_key(_chosen_state_folder(), error.strerror)
         return None
 
 
@@ -83,7 +88,7 @@ def _signature(description: dict[str, Any], key: bytes) -> str:
     return hmac.new(key, text.encode(), "sha256").hexdigest()
 
 
-def _state_folder() -> Path | None:
+def _chosen_state_folder() -> Path | None:
     if chosen := os.environ.get("RLTOOL_STATE_DIR"):
         return Path(chosen)
     if shared := os.environ.get("XDG_STATE_HOME"):
@@ -94,10 +99,14 @@ def _state_folder() -> Path | None:
         return None
 
 
-def _key_path() -> Path:
-    if (folder := _state_folder()) is None:
+def state_folder() -> Path:
+    if (folder := _chosen_state_folder()) is None:
         raise OSError(errno.ENOENT, "this user has none")
-    return folder / "signing-key"
+    return folder
+
+
+def _key_path() -> Path:
+    return state_folder() / "signing-key"
 
 
 def _read_key() -> bytes | None:

@@ -148,7 +148,7 @@ def test_trained_weights_are_never_dropped_for_a_fresh_start(cut):
 
 def test_a_newer_format_is_not_passed_over(cut, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(archives, "FORMAT_VERSION", 2)
+        patch.setattr(archives, "FORMAT_VERSION", archives.FORMAT_VERSION + 1)
         archives.write_archive(steps_in(cut)[-1] / "state.safetensors", "state", {})
     with pytest.raises(UsageError, match="Upgrade rltool"):
         train({"resume": cut})

@@ -32,7 +32,7 @@ def test_a_file_is_tensors_and_json_with_a_version(path):
     with safe_open(path, "pt") as file:
         header = file.metadata()
         assert file.keys() == ["weights"]
-    assert (header["format"], header["format_version"]) == ("rltool-memory", "1")
+    assert (header["format"], header["format_version"]) == ("rltool-memory", "2")
     assert json.loads(header["contents"]) == {"weights": {"$tensor": "weights"}, "step": 7}
 
 
@@ -68,7 +68,7 @@ def test_a_file_cut_off_anywhere_gets_one_line(path):
 @pytest.mark.parametrize(
     ("header", "message"),
     [
-        ({"format_version": "2"}, "has format version 2, and this rltool reads up to 1. Upgrade"),
+        ({"format_version": "3"}, "has format version 3, and this rltool reads up to 2. Upgrade"),
         ({"format": "pt"}, "holds tensors, but is not an rltool checkpoint"),
         ({"format_version": "one"}, "damaged"),
         ({"contents": "{"}, "damaged"),

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +19,16 @@ from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.settings import Count, Natural, checked
 from rltool.storage import build_nested, write_atomically
 from rltool.storage.imports import is_same_target
+from rltool.storage.key_paths import with_keys_of
 from rltool.storage.outputs import check_output
+from rltool.storage.trust import is_well_known_package
 from rltool.trainers.evaluation.env import make_evaluation_env
 from rltool.trainers.evaluation.evaluator import Evaluation, Evaluator
 from rltool.trainers.resuming import merged
 from rltool.trainers.video import clip_class
 
 # The env settings that shape what a policy sees and does, and so go with it to another env.
-_OF_THE_POLICY = ("wrappers", "frame_stack", "action_bounds", "action_masks")
+_OF_THE_POLICY = ("wrappers", "frame_stack", "action_bounds", "action_masks", "ignore_keys")
 
 
 @checked
@@ -49,31 +50,32 @@ def evaluate_checkpoint(
     """Evaluates what `load_policy` opens, on its own env but for the settings in `env`."""
     path = None if video is None else Path(video).expanduser()
     _check_watching(path, video_episodes, episodes, render)
-    make_clip = path and clip_class(path)
     opened = open_policy(checkpoint, trust, vec_normalize=vec_normalize)
     policies = opened.policy if isinstance(opened.policy, dict) else {None: opened.policy}
     mode: RenderMode = "human" if render else "rgb_array" if path else None
-    with global_streams_seeded(derive_seed(seed, "evaluation env")):
-        played_on = _make_env_for(opened, dict(env or {}), mode)
-    with played_on:
-        backend = choose_backend("auto", torch.device("cpu"), *policies.values())
-        evaluator = Evaluator(opened.policy, backend, played_on)
-        _adopt_actions(played_on, policies)
-        if video_episodes and video_episodes > -(-episodes // played_on.num_envs):
-            raise UsageError(
-                f"Only one of the env's {played_on.num_envs} copies is filmed, so "
-                f"video_episodes={video_episodes} needs more episodes=."
+    with opened.checkpoint.guarded():  # an env may import more at any step
+        make_clip = path and clip_class(path)
+        with global_streams_seeded(derive_seed(seed, "evaluation env")):
+            played_on = _make_env_for(opened, dict(env or {}), mode)
+        with played_on:
+            backend = choose_backend("auto", torch.device("cpu"), *policies.values())
+            evaluator = Evaluator(opened.policy, backend, played_on)
+            _adopt_actions(played_on, policies)
+            if video_episodes and video_episodes > -(-episodes // played_on.num_envs):
+                raise UsageError(
+                    f"Only one of the env's {played_on.num_envs} copies is filmed, so "
+                    f"video_episodes={video_episodes} needs more episodes=."
+                )
+            clip = make_clip(played_on) if make_clip else None
+            result = evaluator.evaluate(
+                *(episodes, seed, deterministic, max_episode_steps),
+                show=clip.shoot if clip else None,
+                shown_episodes=video_episodes or 1,
+                on_episode=on_episode,
             )
-        clip = make_clip(played_on) if make_clip else None
-        result = evaluator.evaluate(
-            *(episodes, seed, deterministic, max_episode_steps),
-            show=clip.shoot if clip else None,
-            shown_episodes=video_episodes or 1,
-            on_episode=on_episode,
-        )
-    if path and clip:
-        with write_atomically(path) as scratch:
-            scratch.write_bytes(clip.encode())
+        if path and clip:
+            with write_atomically(path) as scratch:
+                scratch.write_bytes(clip.encode())
     return result
 
 
@@ -104,20 +106,32 @@ def _make_env_for(opened: Opened, given: dict[str, Any], mode: RenderMode) -> Ba
     if "id" in given:
         given["id"] = canonical_env_id(given["id"])
     is_other = not is_same_target(saved.get("id"), given.get("id", saved.get("id")))
-    if is_other:
-        if dropped := [
-            key for key in saved.get("kwargs", {}) if key not in given.get("kwargs", {})
-        ]:
-            logging.getLogger("rltool").warning(
-                "%s does not get the env.kwargs of training: %s.", given["id"], ", ".join(dropped)
-            )
-        saved = {key: saved[key] for key in _OF_THE_POLICY if key in saved and key not in given}
-        # The env that the user names needs no trust, but the checkpoint's wrappers still do.
+    if not is_other and (checkpoint.trusted or not _is_users_code(given.get("id", ""))):
         with checkpoint.building():
-            for recipe in EnvSettings.of(saved | {"id": given["id"]}).wrapper_recipes():
-                build_nested(recipe.arguments)
-    with nullcontext() if is_other else checkpoint.building():
-        return make_evaluation_env(EnvSettings.of(merged(saved, given)), mode)
+            return make_evaluation_env(_settings(saved, given), mode)
+
+    # The env that the user names needs no trust, but what the checkpoint adds to it still does.
+    if dropped := [
+        str(key) for key in saved.get("kwargs", {}) if key not in given.get("kwargs", {})
+    ]:
+        logging.getLogger("rltool").warning(
+            "%s does not get the env.kwargs of training: %s.%s",
+            *(given["id"], ", ".join(dropped), "" if is_other else " trust=true passes them on."),
+        )
+    kept = _OF_THE_POLICY if is_other else saved.keys() - {"kwargs"}
+    saved = {key: saved[key] for key in kept if key in saved and key not in given}
+    with checkpoint.building():
+        for recipe in EnvSettings.of(saved | {"id": given["id"]}).wrapper_recipes():
+            build_nested(recipe.arguments)
+    return make_evaluation_env(_settings(saved, given), mode)
+
+
+def _is_users_code(name: str) -> bool:
+    return ":" in name and not is_well_known_package(name.partition(":")[0])
+
+
+def _settings(saved: dict[str, Any], given: dict[str, Any]) -> EnvSettings:
+    return EnvSettings.of(merged(saved, with_keys_of(saved, given)))
 
 
 def _adopt_actions(env: BatchedEnv | TeamEnv, policies: Mapping[Any, Policy]) -> None:
