@@ -1,44 +1,13 @@
-"""Adam, clipping and target networks on flat buffers: a few operations for any number of layers."""
+"""Adam with a clipped gradient, on a flat buffer."""
 
-import copy
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-
-def trainable(parameters: Iterable[nn.Parameter]) -> list[nn.Parameter]:
-    """Each once, though two networks may share it."""
-    return [parameter for parameter in dict.fromkeys(parameters) if parameter.requires_grad]
-
-
-class FlatWeights:
-    """Parameters that are views of one buffer, `flat`."""
-
-    def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
-        self.parameters = list(parameters)
-        self.flat = torch.cat([parameter.detach().reshape(-1) for parameter in self.parameters])
-        self._addresses: list[int] = []
-        self.reclaim()
-
-    def reclaim(self) -> None:
-        """Moves the parameters into the buffer, unless they are there.
-
-        They leave it when they are copied or pickled, when their `.data` is set, and when another
-        agent is given them. An update of the buffer would then reach nothing.
-        """
-        if [parameter.data_ptr() for parameter in self.parameters] == self._addresses:
-            return
-        parts = self.flat.split([parameter.numel() for parameter in self.parameters])
-        for parameter, part in zip(self.parameters, parts, strict=True):
-            parameter.data = part.view_as(parameter).copy_(parameter.detach())
-        self._addresses = [parameter.data_ptr() for parameter in self.parameters]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _addresses=[])
-        self.reclaim()
+from rltool.optim.weights import FlatWeights, trainable
 
 
 class Adam(FlatWeights):
@@ -95,21 +64,3 @@ class Adam(FlatWeights):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, tensor in self.state_dict().items():
             tensor.copy_(state[name])
-
-
-class Targets(nn.ModuleList):
-    """Copies of networks, which follow the weights that the optimizers train."""
-
-    def __init__(self, networks: Sequence[nn.Module], optimizers: Sequence[Adam]) -> None:
-        copies: dict[int, Any] = {}
-        super().__init__(copy.deepcopy(list(networks), copies))
-        self._pairs = [
-            (FlatWeights(copies[id(each)] for each in optimizer.parameters), optimizer.flat)
-            for optimizer in optimizers
-        ]
-        self.requires_grad_(False)
-
-    def follow(self, tau: float = 1.0) -> None:
-        """Moves that share of the way: Polyak averaging, or a copy at 1."""
-        for target, trained in self._pairs:
-            target.flat.lerp_(trained, tau)
