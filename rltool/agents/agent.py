@@ -1,5 +1,7 @@
 """What every algorithm assumes: how it is set up, what a collector calls, and its state."""
 
+import math
+import operator
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,13 +21,17 @@ from rltool.models.recurrent import is_recurrent
 from rltool.optim import Adam
 from rltool.policy import Policy
 from rltool.policy.critic_state import policy_part, split_layout
+from rltool.policy.networks import treated_for
+from rltool.policy.policy import described_observations
 from rltool.schedulers import KLAdaptive, Scheduler
 from rltool.seeding import derive_generator
 from rltool.settings import Count, Fraction, Positive, Settings, convert
 from rltool.spaces import ActionCodec, Layout
+from rltool.spaces.treatment import VERSION_1, choose_treatments
 from rltool.storage import Spec
 from rltool.storage.checkpoints import Checkpoint
-from rltool.storage.states import check_same_shapes
+from rltool.storage.flat import spell
+from rltool.storage.states import check_same_shapes, upgraded
 
 if TYPE_CHECKING:
     import gymnasium
@@ -41,6 +47,9 @@ class AgentSettings(Settings):
     """The discount."""
     learning_rate: Positive = 3e-4
     """The rate at the start; the scheduler takes it from there."""
+    observe_as: Any = None
+    """How observations reach the network: numbers, image, plain_image, one_hot or lookup; or a
+    mapping of those by key. By default it follows each part's space."""
 
 
 class Agent(Assembly, Learner):
@@ -89,16 +98,18 @@ class Agent(Assembly, Learner):
         given = {"model": model, "memory": memory, "noise": noise, "scheduler": scheduler}
         given["preprocessor"] = preprocessor
         self.start(seed)
+        components = self.plan(self.settings, observations, actions, given)
+        own = own_models(type(self).__name__, self.roles, models)
+        source = own[self.roles[0]].network if own else components.model
         super().__init__(
-            observations,
+            treated_for(source, observations, self.settings.observe_as),
             actions,
             convert(num_envs, Count, "num_envs"),
-            self.plan(self.settings, observations, actions, given),
-            own_models(type(self).__name__, self.roles, models),
+            components,
+            own,
             self.seed,
             (device, backend),
         )
-        source = self.source_of(self.roles[0])
         self.recurrent = is_recurrent(getattr(source, "target", source))
         self._check_recurrence(self.recurrent)
         if recurrent and not self.recurrent:
@@ -139,6 +150,8 @@ class Agent(Assembly, Learner):
         cls.check_ranks()
         if reason := cls.misfit(observations, actions):
             raise UsageError(f"{cls.__name__} {reason}.\n{fitting_agents(observations, actions)}")
+        treatments = choose_treatments(observations.leaves, settings.observe_as, False)
+        observations = observations.treated(treatments)
         components = Components.choose(cls.__name__, cls.default_components(observations), given)
         cls._check_recurrence(is_recurrent(components.model.target))
         if is_a(components.scheduler, KLAdaptive) and not cls.measures_kl:
@@ -204,12 +217,17 @@ class Agent(Assembly, Learner):
             means = {name: values.mean() for name, values in results.items()}
         else:
             means = {name: sum(values.tolist()) / len(values) for name, values in results.items()}
-            check_loss(means["loss/total"], self.timesteps)
+            if not math.isfinite(means["loss/total"]):
+                check_loss(means["loss/total"], self.timesteps, self._could_scale_more())
         if is_observed:
             self.scheduler.observe(means)
             self.apply_rate()
         means["train/learning_rate"] = self._applied_rate
         return means
+
+    def _could_scale_more(self) -> bool:
+        usable = self.default_components(self.observations)["preprocessor"]
+        return any(self.components.scalers[role] is None for role in usable)
 
     def for_backend(self, array: np.ndarray) -> Array:
         """A step's outputs are of its first argument's kind, which on a GPU keeps them there."""
@@ -242,14 +260,35 @@ class Agent(Assembly, Learner):
     def check_fits(self, checkpoint: Checkpoint) -> None:
         parts = self._learned_parts()
         own = {name: part.state_dict() for name, part in parts.items()}
-        saved = {name: state for name, state in checkpoint.state.items() if name in parts}
-        check_same_shapes(own, saved, f"{checkpoint.path} does not fit this {type(self).__name__}")
+        problem = f"{checkpoint.path} does not fit this {type(self).__name__}"
+        try:
+            check_same_shapes(own, self._learned_in(checkpoint), problem)
+        except UsageError as error:
+            raise UsageError(f"{error}{self._how_it_observed(checkpoint)}") from None
+
+    def _how_it_observed(self, checkpoint: Checkpoint) -> str:
+        """Advice, where the file's policy took other parts of the same space for images."""
+        if (description := checkpoint.description.get("policy")) is None:
+            return ""
+        theirs, ours = described_observations(description), self.observations
+        images = ([leaf.is_image for leaf in each.leaves] for each in (theirs, ours))
+        if not theirs.fits(ours) or description["form"] != "images" or operator.eq(*images):
+            return ""
+        asked = checkpoint.description["agent"].get("observe_as", VERSION_1)
+        return (
+            f"\nIt took other parts for images, with its model and agent.observe_as={spell(asked)}."
+        )
+
+    def _learned_in(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        parts, saved = self._learned_parts().items(), checkpoint.state
+        return {name: upgraded(part, saved[name]) for name, part in parts if name in saved}
 
     def take_learned(self, checkpoint: Checkpoint) -> None:
         parts = self._learned_parts()
         rates = [(p, p.learning_rate.clone()) for p in parts.values() if isinstance(p, Adam)]
+        saved = self._learned_in(checkpoint)
         for name, part in parts.items():
-            part.load_state_dict(checkpoint.state.get(name, {}))
+            part.load_state_dict(saved.get(name, {}))
         if checkpoint.description["policy"]["masked"] and not self.timesteps:
             self.use_action_masks(True)
         for part, rate in rates:

@@ -13,7 +13,8 @@ from rltool.agents.own_models import check_head
 from rltool.errors import UsageError
 from rltool.memories import FrameMemory, RandomMemory
 from rltool.models import Head, Model, StochasticHead
-from rltool.optim import Adam
+from rltool.models.lookup import LookupLinear
+from rltool.optim import Adam, LookupAdam
 from rltool.policy import Actor, Policy
 from rltool.policy.actor import sampling_noise
 from rltool.policy.encoder import Form
@@ -186,7 +187,11 @@ class Assembly:
                 f"{type(self).__name__} trains its models apart, so each needs weights of its own."
             )
         rate = learning_rate or self.settings.learning_rate
-        optimizer = Adam(free, rate, **options)
+        layers = (layer for model in self.models.values() for layer in model.modules())
+        tables = {layer.rows for layer in layers if isinstance(layer, LookupLinear)} & set(free)
+        optimizer = (
+            LookupAdam(free, rate, tables, **options) if tables else Adam(free, rate, **options)
+        )
         self.optimizers.append((optimizer, rate / self.settings.learning_rate))
         return optimizer
 

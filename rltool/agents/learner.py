@@ -108,11 +108,13 @@ class Learner(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
-def check_loss(loss: float, timesteps: int) -> None:
+def check_loss(loss: float, timesteps: int, could_scale_more: bool = False) -> None:
     if not math.isfinite(loss):
+        other = "scale large numbers with preprocessor=standard"
+        other = other if could_scale_more else "look for huge rewards or observations in the env"
         raise UsageError(
             f"Training diverged: the loss is {loss} at timestep {timesteps}.\n"
-            "Lower agent.learning_rate, or scale large numbers with preprocessor=standard."
+            f"Lower agent.learning_rate, or {other}."
         )
 
 

@@ -175,7 +175,7 @@ class OffPolicyAgent(Agent):
         encoder = self.policy.encoder
         self._scaled_steps, fresh = memory.steps, min(fresh, memory.filled)
         valid = memory.latest("valid", fresh)
-        if encoder.scaler is not None:
+        if encoder.scalers:
             encoder.update([memory.latest(name, fresh)[valid] for name in self.observation_names])
         if self.reward_scaler is not None:
             ended = memory.latest("terminated", fresh) | memory.latest("truncated", fresh)

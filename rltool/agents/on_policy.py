@@ -244,7 +244,7 @@ class OnPolicyAgent(Agent):
         """Only now may the observation scaler move: learning had to see what acting saw."""
         memory, encoders = self.memory, (self.policy.encoder, self.state_encoder)
         for encoder, names in zip(encoders, self._seen_names, strict=True):
-            if encoder is not None and encoder.scaler is not None:
+            if encoder is not None and encoder.scalers:
                 encoder.update([memory[name][memory["valid"]] for name in names])
         memory.clear()
 

@@ -82,7 +82,11 @@ class PPO(OnPolicyAgent):
 
     def _join_ranks(self) -> None:
         encoders = filter(None, (self.policy.encoder, self.state_encoder))
-        scalers = (self.value_scaler, self.reward_scaler, *(each.scaler for each in encoders))
+        scalers = (
+            self.value_scaler,
+            self.reward_scaler,
+            *(one for each in encoders for one in each.scalers),
+        )
         for scaler in filter(None, scalers):
             if not isinstance(scaler, PoolingScaler):
                 raise UsageError(
@@ -113,11 +117,15 @@ class PPO(OnPolicyAgent):
         return noise
 
     def _gradient_step(self, *tensors: Tensor) -> dict[str, Tensor]:
-        results = self._gradient(*tensors)
-        self.optimizer.apply(results.pop("gradient"))
+        results = self._losses(*tensors)
+        self.optimizer.minimize(results["loss/total"])
         return results
 
-    def _gradient(self, mask: Tensor, *tensors: Tensor) -> dict[str, Tensor]:
+    def _gradient(self, *tensors: Tensor) -> dict[str, Tensor]:
+        results = self._losses(*tensors)
+        return results | {"gradient": self.optimizer.gradient_of(results["loss/total"])}
+
+    def _losses(self, mask: Tensor, *tensors: Tensor) -> dict[str, Tensor]:
         settings = self.settings
         batch = self.batch_of(tensors[:-1] if settings.mean_noise else tensors)
         output, value = self.forward(batch)
@@ -139,14 +147,12 @@ class PPO(OnPolicyAgent):
         loss = policy_loss + settings.value_weight * value_loss
         if settings.entropy_weight:
             loss = loss - settings.entropy_weight * entropy
-        gradient = self.optimizer.gradient_of(loss)
 
         with torch.no_grad():
             clipped = ((ratio - 1).abs() > settings.clip_range).float()
             if settings.mean_noise:  # the divergence is the policy's, and not the noise's
                 log_ratio = self.assess(output, batch)[0] - batch.log_prob
             return {
-                "gradient": gradient,
                 "loss/total": loss,
                 "loss/policy": policy_loss,
                 "loss/value": value_loss,

@@ -19,6 +19,7 @@ from rltool.errors import UsageError
 from rltool.models import QHead, Table, tabular_model
 from rltool.settings import Count, Share
 from rltool.spaces import ActionCodec, Layout
+from rltool.spaces.treatment import VERSION_1
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -69,6 +70,10 @@ class TabularAgent(Agent):
         cls, settings: Any, components: Components, observations: Layout, actions: ActionCodec
     ) -> None:
         check_noise(components.noise, actions)
+        if settings.observe_as not in (None, VERSION_1):
+            raise UsageError(
+                f"{cls.__name__} has a row for each state. Leave agent.observe_as out."
+            )
         if components.model.name.startswith("rltool.") and not is_a(components.model, Table):
             raise UsageError(f"{cls.__name__} takes model=table. For a network, use agent=dqn.")
 

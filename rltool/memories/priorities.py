@@ -65,8 +65,7 @@ class PrioritySampler:
         masses = (np.abs(errors, dtype=np.float64) + self._settings.epsilon) ** self._settings.alpha
         if not math.isfinite(largest := float(masses.max(initial=0))):
             raise UsageError(
-                "Training diverged: a TD error is not finite.\n"
-                "Lower agent.learning_rate, or scale large numbers with preprocessor=standard."
+                "Training diverged: a TD error is not finite.\nLower agent.learning_rate."
             )
         self._largest = max(self._largest, largest)
         # An idle step may have taken an entry's place since it was drawn.

@@ -38,6 +38,8 @@ class CNN(nn.Module):
     default one, where there is anything to join.
     """
 
+    input_layer = "layers.0"
+
     @checked
     def __init__(
         self,
@@ -52,7 +54,7 @@ class CNN(nn.Module):
         if not images:
             raise UsageError(
                 "model=cnn needs an image: a Box of [H, W, C] or [C, H, W], or of [H, W] bytes. "
-                "Use model=mlp."
+                "Use model=mlp, or for another Box of [H, W], add agent.observe_as=image."
             )
         self.features = ImageFeatures(inputs, images, architecture)
         if hidden is None:

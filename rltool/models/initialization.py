@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
+from rltool.models.lookup import LookupLinear
+
 
 @torch.no_grad()
 def initialize_orthogonally(network: nn.Module, output_gains: Sequence[float]) -> None:
@@ -15,11 +17,12 @@ def initialize_orthogonally(network: nn.Module, output_gains: Sequence[float]) -
     """
     if not type(network).__module__.startswith("rltool."):
         return
-    layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    kinds = nn.Linear | nn.Conv2d | LookupLinear
+    layers = [layer for layer in network.modules() if isinstance(layer, kinds)]
     # A larger gain would make a recurrent state grow from step to step.
     unit_gain = (layers[-1], getattr(network, "from_state", None))
     for layer in layers:
         nn.init.orthogonal_(layer.weight, 1.0 if layer in unit_gain else math.sqrt(2))
         if layer.bias is not None:
             layer.bias.zero_()
-    layers[-1].weight *= layers[-1].weight.new_tensor(output_gains)[:, None]
+    layers[-1].weight.mul_(layers[-1].weight.new_tensor(output_gains)[:, None])

@@ -21,6 +21,8 @@ ACTIVATIONS = {
 
 
 class MLP(nn.Sequential):
+    input_layer = "0"
+
     @checked
     def __init__(
         self,

@@ -12,7 +12,7 @@ from rltool.models.head import Head, StochasticHead
 from rltool.models.mixed import MixedHead
 from rltool.spaces import ActionCodec, Layout
 from rltool.storage.archives import read_archive, write_archive
-from rltool.storage.states import check_same_shapes
+from rltool.storage.states import check_same_shapes, upgraded
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -34,7 +34,7 @@ class Model(nn.Module):
         write_archive(Path(path).expanduser(), "model", self.state_dict())
 
     def load(self, path: str | Path) -> None:
-        state = read_archive(Path(path).expanduser(), "model")
+        state = upgraded(self, read_archive(Path(path).expanduser(), "model"))
         check_same_shapes(self.state_dict(), state, f"{path} does not fit this model")
         self.load_state_dict(state)
 

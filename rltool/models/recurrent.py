@@ -45,6 +45,7 @@ class Recurrent(nn.Module, ABC):
     gates: ClassVar[int] = 1
     states: ClassVar[int] = 1
     carry_size = 0
+    input_layer = "from_input"
 
     @checked
     def __init__(

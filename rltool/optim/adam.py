@@ -41,17 +41,31 @@ class Adam(FlatWeights):
     @torch.no_grad()
     def apply(self, gradient: Tensor) -> None:
         """One step, from a gradient that is as flat as the parameters."""
-        if self._max_grad_norm is not None:
-            norm = torch.linalg.vector_norm(gradient)
-            gradient = gradient * (self._max_grad_norm / (norm + 1e-6)).clamp(max=1)
         self._steps += 1
-        self._mean.lerp_(gradient, 1 - self._BETAS[0])
-        self._square.lerp_(gradient * gradient, 1 - self._BETAS[1])
-        # 1 - beta**steps, in the form that keeps float32's precision during the first steps.
-        first, second = (-torch.expm1(self._steps * math.log(beta)) for beta in self._BETAS)
+        self._move(slice(None), self._clipped(gradient))
+
+    def _clipped(self, gradient: Tensor) -> Tensor:
+        if self._max_grad_norm is None:
+            return gradient
+        norm = torch.linalg.vector_norm(gradient)
+        return gradient * (self._max_grad_norm / (norm + 1e-6)).clamp(max=1)
+
+    def _move(self, span: slice, gradient: Tensor) -> None:
+        mean, square = self._mean[span], self._square[span]
+        mean.lerp_(gradient, 1 - self._BETAS[0])
+        square.lerp_(gradient * gradient, 1 - self._BETAS[1])
+        first, second = map(self._bias_correction, self._BETAS)
         root = second.sqrt()
-        scale = self._square.sqrt() + self._epsilon * root
-        self.flat.sub_(self._mean / scale * (self.learning_rate * root / first))
+        scale = square.sqrt() + self._epsilon * root
+        self.flat[span].sub_(mean / scale * (self.learning_rate * root / first))
+
+    def _bias_correction(self, beta: float) -> Tensor:
+        """1 - beta**steps, in the form that keeps float32's precision during the first steps."""
+        return -torch.expm1(self._steps * math.log(beta))
+
+    def lead(self, follower: Tensor, tau: float) -> None:
+        """Moves a flat copy of the weights that share of the way toward them."""
+        follower.lerp_(self.flat, tau)
 
     def state_dict(self) -> dict[str, Tensor]:
         return {

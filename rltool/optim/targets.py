@@ -17,12 +17,12 @@ class Targets(nn.ModuleList):
         copies: dict[int, Any] = {}
         super().__init__(copy.deepcopy(list(networks), copies))
         self._pairs = [
-            (FlatWeights(copies[id(each)] for each in optimizer.parameters), optimizer.flat)
+            (FlatWeights(copies[id(each)] for each in optimizer.parameters), optimizer)
             for optimizer in optimizers
         ]
         self.requires_grad_(False)
 
     def follow(self, tau: float = 1.0) -> None:
         """Moves that share of the way: Polyak averaging, or a copy at 1."""
-        for target, trained in self._pairs:
-            target.flat.lerp_(trained, tau)
+        for target, optimizer in self._pairs:
+            optimizer.lead(target.flat, tau)

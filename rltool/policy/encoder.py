@@ -1,14 +1,15 @@
 """From a raw observation to what a network takes."""
 
 import math
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rltool.policy.images import ChannelScaler, channels_last
 from rltool.spaces import Layout, Leaf
+from rltool.spaces.treatment import check_input_count, image_shape, largest_bound
 from rltool.storage import Recipe
 
 Features = tuple[Tensor, ...]
@@ -17,35 +18,57 @@ Form = Literal["vector", "images", "state"]
 
 
 class Encoder(nn.Module):
-    """Joins the leaves into one `[batch, size]` vector: Boxes first, then the discrete ones.
+    """Joins the leaves into one `[batch, size]` vector: the numbers first, then the discrete parts.
 
-    Only Boxes pass through the scaler. It would blow a rare one-hot feature up to its clip. With
-    `keeps_images`, images follow the vector as `[batch, channels, height, width]`, divided by
-    their largest bound, and an empty vector is left out. With a history, the one leaf has the
-    frames on a last axis.
+    Only numbers pass through the scaler. It would blow a rare one-hot feature up to its clip. With
+    `keeps_images`, images follow the vector as `[batch, channels, height, width]`, and an empty
+    vector is left out. With a history, the one leaf has the frames on a last axis.
+
+    Of a part that is looked up, the vector holds the value's number in place of its one-hot code.
+    `lookups` has the count of values for each such column.
     """
 
     def __init__(
         self, layout: Layout, scaler: Recipe | None, keeps_images: bool, history_len: int
     ) -> None:
         super().__init__()
-        self._history_len = history_len
-        leaves = list(enumerate(layout.leaves))
-        self._images = [(i, leaf) for i, leaf in leaves if keeps_images and leaf.is_image]
-        self._boxes = [
-            pair for pair in leaves if pair[1].kind == "Box" and pair not in self._images
-        ]
-        self._discrete = [index for index, leaf in leaves if leaf.kind != "Box"]
-        self._indicators = nn.ModuleList(_Indicators(layout.leaves[i]) for i in self._discrete)
-        self._brightest = {index: _brightest(leaf) for index, leaf in leaves if leaf.is_image}
-        box_size = sum(leaf.size for _, leaf in self._boxes)
-        frame_size = box_size + sum(_Indicators.size_for(layout.leaves[i]) for i in self._discrete)
-        self.size = frame_size * history_len
-        self.image_shapes = [self._image_shape(leaf) for _, leaf in self._images]
-        self.scaler = scaler.build(box_size) if scaler and box_size else None
+        self._history_len, self._leaves = history_len, layout.leaves
+        self._images, self._numbers, self._discrete = [], [], []
+        for index, leaf in enumerate(layout.leaves):
+            if keeps_images and leaf.is_image:
+                self._images.append(index)
+            elif leaf.treatment in ("one_hot", "lookup"):
+                self._discrete.append(index)
+            else:
+                self._numbers.append(index)
+        check_input_count(layout.leaves)
+        self._bounds = [largest_bound(leaf) for leaf in layout.leaves]
+        self._codes = nn.ModuleList(_Code(layout.leaves[index]) for index in self._discrete)
+        numbers = sum(layout.leaves[index].size for index in self._numbers)
+        self.size, self.lookups = 0, {}
+        for _ in range(history_len):
+            self.size += numbers
+            for leaf in (layout.leaves[index] for index in self._discrete):
+                if leaf.treatment == "lookup":
+                    self.lookups |= dict(enumerate(leaf.counts, self.size))
+                is_expanded = leaf.treatment == "one_hot" and leaf.is_categorical
+                self.size += sum(leaf.counts) if is_expanded else leaf.size
+        shapes = (image_shape(layout.leaves[index]) for index in self._images)
+        self.image_shapes = [(channels * history_len, *sides) for channels, *sides in shapes]
+        self.scaler = scaler.build(numbers) if scaler and numbers else None
+        adapting = (i for i in self._images if scaler and layout.leaves[i].treatment == "image")
+        self.image_scalers: Any = nn.ModuleDict(
+            {str(index): ChannelScaler(layout.leaves[index]) for index in adapting}
+        )
+
+    @property
+    def scalers(self) -> list[Any]:
+        """Those that `update` still moves."""
+        moving = [each for each in self.image_scalers.values() if not each.is_settled]
+        return moving if self.scaler is None else [self.scaler, *moving]
 
     def forward(self, observation: Sequence[Tensor]) -> Features:
-        images = [self._image(observation[index], index, leaf) for index, leaf in self._images]
+        images = [self._image(observation[index], index) for index in self._images]
         if not self.size:
             return tuple(images)
         if self._history_len == 1:
@@ -59,37 +82,38 @@ class Encoder(nn.Module):
         return torch.cat([features[0], more], -1), *features[1:]
 
     def update(self, observation: Sequence[Tensor]) -> None:
-        """Moves the scaler's statistics toward these observations, which are single frames."""
+        """Moves the scalers' statistics toward these observations, which are single frames."""
         if self.scaler is not None:
             self.scaler.update(self._amounts(observation))
+        for index, scaler in self.image_scalers.items():
+            scaler.update(observation[int(index)])
 
     def _vector(self, observation: Sequence[Tensor]) -> Tensor:
         parts = []
-        if self._boxes:
+        if self._numbers:
             amounts = self._amounts(observation)
             parts.append(amounts if self.scaler is None else self.scaler(amounts))
-        for index, indicators in zip(self._discrete, self._indicators, strict=True):
-            parts.append(indicators(observation[index]))
+        for index, code in zip(self._discrete, self._codes, strict=True):
+            parts.append(code(observation[index]))
         return _join(parts)
 
     def _amounts(self, observation: Sequence[Tensor]) -> Tensor:
         parts = []
-        for index, leaf in self._boxes:
+        for index in self._numbers:
+            leaf = self._leaves[index]
             part = observation[index].reshape(-1, leaf.size).float()
-            parts.append(part / self._brightest[index] if leaf.is_image else part)
+            parts.append(part / self._bounds[index] if leaf.is_grid else part)
         return _join(parts)
 
-    def _image(self, image: Tensor, index: int, leaf: Leaf) -> Tensor:
-        image = image.reshape(len(image), *leaf.shape, self._history_len)
-        if _has_channels_first(leaf):
-            image = torch.stack(image.unbind(1), -2)  # twice as quick as a transposed copy
+    def _image(self, images: Tensor, index: int) -> Tensor:
+        pixels = channels_last(images, self._leaves[index], self._history_len)
+        pixels = pixels.to(torch.float32, copy=True)
+        if str(index) in self.image_scalers:
+            pixels = self.image_scalers[str(index)].scaled(pixels)
+        else:
+            pixels = pixels.div_(self._bounds[index])
         # Channels stay last in memory, where convolutions are quickest.
-        pixels = image.flatten(3).contiguous().permute(0, 3, 1, 2)
-        return pixels.to(torch.float32, copy=True).div_(self._brightest[index])
-
-    def _image_shape(self, leaf: Leaf) -> tuple[int, int, int]:
-        height, width = leaf.shape[1:] if _has_channels_first(leaf) else leaf.shape[:2]
-        return leaf.size // (height * width) * self._history_len, height, width
+        return pixels.permute(0, 3, 1, 2)
 
 
 class StateEncoder(nn.Module):
@@ -98,7 +122,8 @@ class StateEncoder(nn.Module):
     strides: Tensor
     lows: Tensor
     scaler = None
-    image_shapes = ()
+    scalers = image_shapes = ()
+    lookups: Mapping[int, int] = {}
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
@@ -115,43 +140,33 @@ class StateEncoder(nn.Module):
         return (((_join(parts) - self.lows) * self.strides).sum(-1),)
 
 
-class _Indicators(nn.Module):
-    """One-hot codes for the elements of a discrete leaf. Binary ones stay as they are."""
+class _Code(nn.Module):
+    """Each element of a discrete leaf as a one-hot code, or as its number if it is looked up.
+
+    Binary elements stay as they are.
+    """
 
     values: Tensor
 
     def __init__(self, leaf: Leaf) -> None:
         super().__init__()
-        self._leaf = leaf
-        self._counts = leaf.counts
-        ranges = zip(leaf.low.ravel().tolist(), self._counts, strict=True)
-        values = torch.cat([torch.arange(start, start + count) for start, count in ranges])
+        self._leaf, self._counts = leaf, leaf.counts
+        starts = leaf.low.ravel().tolist()
+        if leaf.treatment == "lookup":
+            values = torch.tensor(starts)
+        else:
+            ranges = zip(starts, self._counts, strict=True)
+            values = torch.cat([torch.arange(start, start + count) for start, count in ranges])
         self.register_buffer("values", values, persistent=False)
-
-    @staticmethod
-    def size_for(leaf: Leaf) -> int:
-        return sum(leaf.counts) if leaf.is_categorical else leaf.size
 
     def forward(self, part: Tensor) -> Tensor:
         part = part.reshape(-1, self._leaf.size)
+        if self._leaf.treatment == "lookup":
+            return (part - self.values).float()
         if not self._leaf.is_categorical:
             return part.float()
         pairs = zip(part.split(1, -1), self.values.split(self._counts), strict=True)
         return _join([(element == values).float() for element, values in pairs])
-
-
-def _has_channels_first(leaf: Leaf) -> bool:
-    """The channels are the odd one out beside a square, or else the shorter end."""
-    if len(leaf.shape) != 3:
-        return False
-    first, middle, last = leaf.shape
-    return first != middle and (middle == last or first < last)
-
-
-def _brightest(leaf: Leaf) -> float:
-    """The largest bound of an image, or 1 where its bounds say nothing."""
-    bound = float(np.abs([leaf.low.min(), leaf.high.max()], dtype=float).max())
-    return bound if 0 < bound < 2**16 else 1.0
 
 
 def _join(parts: list[Tensor]) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from rltool.errors import UsageError
 from rltool.policy.standalone import Standalone, as_arrays
 from rltool.spaces import Leaf
+from rltool.spaces.treatment import largest_bound
 
 Run = Callable[[list[np.ndarray]], list[np.ndarray]]
 
@@ -86,7 +87,7 @@ def _move_to_usual(
 ) -> None:
     """Draws Boxes where the scaler saw them. Far from there, its clip would hide any fault."""
     scaler, leaves = module.policy.encoder.scaler, module.policy.observations.leaves
-    boxes = [index for index, leaf in enumerate(leaves) if leaf.kind == "Box" and not leaf.is_image]
+    boxes = [index for index, leaf in enumerate(leaves) if leaf.treatment == "numbers"]
     sizes = [leaves[index].size for index in boxes]
     if not hasattr(scaler, "inverse") or np.shape(getattr(scaler, "mean", ())) != (sum(sizes),):
         return
@@ -94,7 +95,10 @@ def _move_to_usual(
     parts = scaler.inverse(torch.from_numpy(scaled)).split(sizes, 1)
     for index, part in zip(boxes, parts, strict=True):
         values = part.numpy(force=True).reshape(inputs[index].shape)
-        inputs[index][...] = values.clip(leaves[index].low, leaves[index].high)
+        leaf = leaves[index]
+        inputs[index][...] = (values * (largest_bound(leaf) if leaf.is_grid else 1)).clip(
+            leaf.low, leaf.high
+        )
 
 
 @torch.no_grad()

@@ -1,17 +1,28 @@
 """Builds the network for a role, or takes the user's, and tries it before any training."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import nn
 
 from rltool.errors import UsageError
+from rltool.memories.capacity import capacity, format_bytes
+from rltool.models import CNN, GRU, LSTM, MLP, RNN
+from rltool.models.lookup import use_lookups
 from rltool.models.recurrent import carry_size_of, run_network
 from rltool.policy.encoder import Form
+from rltool.policy.limits import NumberBudget
+from rltool.spaces import Layout
+from rltool.spaces.treatment import choose_treatments
 from rltool.storage import Recipe
+from rltool.storage.flat import flatten
 
 Source = Recipe | nn.Module
+
+# A weight, its gradient, Adam's two moments and a working copy, in each of two networks.
+_BYTES_FOR_A_WEIGHT = 40
 
 
 def form_for(source: Source) -> Form:
@@ -23,14 +34,49 @@ def form_for(source: Source) -> Form:
     return "images" if takes_images else "vector"
 
 
+def treated_for(source: Source, layout: Layout, asked: Any) -> Layout:
+    """The layout with the treatments that were asked for, and else those that suit the network.
+
+    A network that was made for images takes every grid as one, unless it is rltool's own and has
+    a real image to work on, or can do without.
+    """
+    takes_images, is_users = form_for(source) == "images", not is_rltools(source)
+    treated = layout.treated(choose_treatments(layout.leaves, asked, takes_images and is_users))
+    needs_images = isinstance(source, Recipe) and source.target is CNN
+    if needs_images and not any(leaf.is_image for leaf in treated.leaves):
+        treated = layout.treated(choose_treatments(layout.leaves, asked, grids_are_images=True))
+    replaced = {} if takes_images else {"image": "numbers", "plain_image": "numbers"}
+    replaced |= {"lookup": "one_hot"} if is_users else {}
+    for word in replaced.keys() & set(flatten({"": asked}).values()):
+        needed = "takes no images" if "image" in word else "takes one-hot codes"
+        raise UsageError(
+            f"agent.observe_as asks for {word}, and this model {needed}. Leave one of them out."
+        )
+    return layout.treated([replaced.get(leaf.treatment, leaf.treatment) for leaf in treated.leaves])
+
+
+def is_rltools(source: Source) -> bool:
+    return isinstance(source, Recipe) and source.target in (MLP, CNN, RNN, GRU, LSTM)
+
+
 def make_network(
-    source: Source, role: str, inputs: int, outputs: int, form: Form, image_shapes: Any = ()
+    source: Source,
+    role: str,
+    inputs: int,
+    outputs: int,
+    form: Form,
+    image_shapes: Any = (),
+    lookups: Mapping[int, int] | None = None,
 ) -> nn.Module:
     network, name = source, f'models["{role}"]'
     if isinstance(source, Recipe):
         images = {"images": image_shapes} if form_for(source) == "images" else {}
-        network = source.build(inputs, outputs, **images)
-        name = f"The model {source.name}, built with ({inputs}, {outputs}) as the {role},"
+        width = inputs + sum(count - 1 for count in (lookups or {}).values())
+        name = f"The model {source.name}, built with ({width}, {outputs}) as the {role},"
+        with _fitting_the_machine(name):
+            network = source.build(width, outputs, **images)
+        if lookups:
+            use_lookups(network, lookups)
     if not isinstance(network, nn.Module):
         raise UsageError(f"{name} must be a torch.nn.Module.")
     # In eval mode for good: with dropout, the policy that learns would not be the one that acted.
@@ -51,3 +97,13 @@ def make_network(
         found = list(output.shape) if hasattr(output, "shape") else f"a {type(output).__name__}"
         raise UsageError(f"{demand}, but it returned {found}.")
     return network
+
+
+def _fitting_the_machine(name: str) -> NumberBudget:
+    available = capacity(torch.device("cpu")) or 2**40
+    most = available // _BYTES_FOR_A_WEIGHT
+    return NumberBudget(
+        most,
+        f"{name} has over {most:,} weights, more than this machine's {format_bytes(available)} can "
+        "train.\nMake the spaces smaller, or the layers narrower.",
+    )

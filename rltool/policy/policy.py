@@ -13,6 +13,7 @@ from rltool.models.recurrent import carry_size_of, run_network
 from rltool.policy.encoder import Encoder, Form, StateEncoder
 from rltool.policy.networks import Source, form_for, make_network
 from rltool.spaces import ActionCodec, Layout
+from rltool.spaces.treatment import VERSION_1, choose_treatments
 from rltool.storage import Recipe
 
 # What a policy remembers between steps: nothing, a recurrent state, or the latest frames.
@@ -44,6 +45,7 @@ class Policy(nn.Module):
         self._form, self._history_len = form or form_for(model), history_len
         self._description = {
             "observations": observations.description,
+            "treatments": [leaf.treatment for leaf in observations.leaves],
             "actions": head.actions.layout.description,
             "model": model.describe() if isinstance(model, Recipe) else None,
             "head": head.describe(),
@@ -75,7 +77,7 @@ class Policy(nn.Module):
             )
         actions, scaler = ActionCodec(Layout(description["actions"])), description["scaler"]
         policy = cls(
-            Layout(description["observations"]),
+            described_observations(description),
             Recipe.of(description["head"], "head", leading=1).build(actions),
             model_recipe(description["model"]) if network is None else network,
             scaler and Recipe.of(scaler, "preprocessor.observations", leading=1),
@@ -88,8 +90,9 @@ class Policy(nn.Module):
         self, model: Source, role: str, outputs: int, extra_inputs: int = 0
     ) -> nn.Module:
         """A network on the encoder's features, such as a critic."""
-        inputs = self.encoder.size + extra_inputs
-        return make_network(model, role, inputs, outputs, self._form, self.encoder.image_shapes)
+        encoder = self.encoder
+        inputs, shapes = encoder.size + extra_inputs, encoder.image_shapes
+        return make_network(model, role, inputs, outputs, self._form, shapes, encoder.lookups)
 
     def legal(self, observation: Sequence[Tensor]) -> Tensor | None:
         return observation[-1] if len(observation) > len(self.observations.leaves) else None
@@ -126,6 +129,13 @@ class Policy(nn.Module):
         if "log_prob" in extras:
             found["log_prob"] = self.head.assess(output, action, legal)[0]
         return action, carry, {name: found[name] for name in extras}
+
+
+def described_observations(description: dict[str, Any]) -> Layout:
+    """Those of a described policy. Format version 1 had one rule, and so stored no treatments."""
+    layout = Layout(description["observations"])
+    treatments = description.get("treatments")
+    return layout.treated(treatments or choose_treatments(layout.leaves, VERSION_1, True))
 
 
 def model_recipe(spec: Any, default: Any = None) -> Recipe:

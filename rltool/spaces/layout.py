@@ -1,8 +1,8 @@
 """A nested space as a flat list of leaves. It is plain data: a policy loads without Gymnasium."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from rltool.arrays import Observation
 from rltool.errors import UsageError
 from rltool.spaces.leaf import Leaf
+from rltool.spaces.treatment import usual_treatment
 from rltool.spaces.values import split_observation
 
 if TYPE_CHECKING:
@@ -25,7 +26,11 @@ class Layout:
 
     @classmethod
     def of(cls, space: "gymnasium.Space[Any]", role: str) -> "Layout":
-        layout = cls(_describe(space, role))
+        unusable: dict[tuple[Any, ...], Any] = {}
+        description = _describe(space, (), unusable)
+        if unusable:
+            raise _no_network_takes(unusable, role)
+        layout = cls(description)
         if not sum(leaf.size for leaf in layout.leaves):
             raise UsageError(f"The {role} space is empty: {space}.")
         return layout
@@ -56,6 +61,12 @@ class Layout:
         ]
         return Layout.of(self._space_of(leaves), "action")
 
+    def treated(self, treatments: Sequence[str]) -> "Layout":
+        """The same leaves, each with that treatment."""
+        layout, pairs = copy.copy(self), zip(self.leaves, treatments, strict=True)
+        layout.leaves = tuple(replace(leaf, treatment=each) for leaf, each in pairs)
+        return layout
+
     def only(self, is_kept: Callable[[str], bool]) -> "Layout":
         """The leaves of those kinds, under their own keys."""
         return Layout(_pruned(self.description, is_kept))
@@ -76,19 +87,20 @@ class Layout:
         )
 
 
-def _describe(space: Any, role: str, path: tuple[Any, ...] = ()) -> dict[str, Any]:
+def _describe(space: Any, path: tuple[Any, ...], unusable: dict[Any, Any]) -> dict[str, Any]:
+    """Adds to `unusable`, by its path, each part that is of no kind that a leaf can be."""
     from gymnasium import spaces
 
     match space:
         case spaces.Dict():
             items = [
-                [key, _describe(space[key], role, (*path, key))]
+                [key, _describe(space[key], (*path, key), unusable)]
                 for key in sorted(space.keys(), key=str)
             ]
             return {"kind": "Dict", "items": items}
         case spaces.Tuple():
             items = [
-                [index, _describe(part, role, (*path, index))]
+                [index, _describe(part, (*path, index), unusable)]
                 for index, part in enumerate(space.spaces)
             ]
             return {"kind": "Tuple", "items": items}
@@ -101,7 +113,8 @@ def _describe(space: Any, role: str, path: tuple[Any, ...] = ()) -> dict[str, An
         case spaces.MultiBinary():
             kind, low, high = "MultiBinary", np.array(0), np.array(1)
         case _:
-            raise _no_network_takes(space, role, path)
+            unusable[path] = space
+            return {}
     return {
         "kind": kind,
         "shape": list(space.shape),
@@ -111,16 +124,19 @@ def _describe(space: Any, role: str, path: tuple[Any, ...] = ()) -> dict[str, An
     }
 
 
-def _no_network_takes(space: Any, role: str, path: tuple[Any, ...]) -> UsageError:
+def _no_network_takes(parts: dict[tuple[Any, ...], Any], role: str) -> UsageError:
+    keys = [".".join(map(str, path)) for path in parts]
+    found = [
+        f"a {type(space).__name__}" + (f" under {key}" if key else "")
+        for key, space in zip(keys, parts.values(), strict=True)
+    ]
     advice = "Convert it in the env or with a wrapper (env.wrappers)."
-    keys = list(takewhile(lambda key: isinstance(key, str), path))
-    if role == "observation" and keys:
-        advice = f"Leave that part out with 'env.ignore_keys=[{'.'.join(keys)}]', or convert it."
-    place = f" at {''.join(f'[{key!r}]' for key in path)}" if path else ""
+    if role == "observation" and all(keys):
+        advice = f"Leave that out with 'env.ignore_keys=[{','.join(keys)}]', or convert it."
     return UsageError(
-        f"The {role} space has a {type(space).__name__}{place}, which rltool cannot handle.\nIt "
-        "takes Gymnasium's Box, Discrete, MultiDiscrete and MultiBinary, and Dicts and Tuples of "
-        f"those. {advice}"
+        f"The {role} space has {' and '.join(found)}, which rltool cannot handle.\nIt takes "
+        "Gymnasium's Box, Discrete, MultiDiscrete and MultiBinary, and Dicts and Tuples of those. "
+        + advice
     )
 
 
@@ -136,7 +152,8 @@ def _leaves(node: dict[str, Any], path: tuple[str | int, ...]) -> Iterator[Leaf]
     else:
         shape, dtype = tuple(node["shape"]), np.dtype(node["dtype"])
         low, high = (np.broadcast_to(np.array(node[end], dtype), shape) for end in ("low", "high"))
-        yield Leaf(path, node["kind"], shape, dtype, low, high)
+        leaf = Leaf(path, node["kind"], shape, dtype, low, high)
+        yield replace(leaf, treatment=usual_treatment(leaf))
 
 
 def _pruned(node: dict[str, Any], is_kept: Callable[[str], bool]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ class Leaf:
     dtype: np.dtype
     low: np.ndarray
     high: np.ndarray
+    treatment: str = "numbers"  # how it reaches a network; see `rltool.spaces.treatment`
 
     @property
     def size(self) -> int:
@@ -36,10 +37,14 @@ class Leaf:
         return (self.high.astype(np.int64) - self.low + 1).ravel().tolist()
 
     @property
-    def is_image(self) -> bool:
-        """A Box of [H, W, C] or [C, H, W], or of [H, W] bytes."""
+    def is_grid(self) -> bool:
+        """Whether it has an image's axes: a Box of [H, W, C] or [C, H, W], or of [H, W] bytes."""
         grey = len(self.shape) == 2 and self.dtype == np.uint8
         return self.kind == "Box" and (len(self.shape) == 3 or grey)
+
+    @property
+    def is_image(self) -> bool:
+        return self.treatment in ("image", "plain_image")
 
     @cached_property
     def stored_dtype(self) -> np.dtype:

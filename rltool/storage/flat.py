@@ -3,8 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-# Settings that the first release lacked, each with the value at which it changes nothing.
-_LATER_SETTINGS = {"env.ignore_keys": [], "env.exclusive": False, "env.snapshots": True}
+# Settings that the first release lacked, each with the values that stand for what it did.
+_LATER_SETTINGS: dict[str, list[Any]] = {
+    "agent.observe_as": [None, "version_1"],
+    "env.exclusive": [False],
+    "env.ignore_keys": [[]],
+    "env.snapshots": [True],
+}
 
 
 def flatten(config: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
@@ -28,7 +33,7 @@ def comparable_settings(config: Mapping[Any, Any]) -> dict[str, Any]:
 
 def _is_idle(key: str, value: Any) -> bool:
     name = ".".join(key.split(".")[-2:])  # one of several agents has its sections further down
-    return name in _LATER_SETTINGS and _LATER_SETTINGS[name] == value
+    return value in _LATER_SETTINGS.get(name, ())
 
 
 def spell(value: Any) -> str:

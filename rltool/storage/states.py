@@ -17,6 +17,16 @@ def check_same_shapes(own: Mapping[str, Any], saved: Mapping[str, Any], problem:
             raise UsageError(f"{problem}: {name} is {there} in the file, and {here} here.")
 
 
+def upgraded(part: Any, saved: Mapping[str, Any]) -> dict[str, Any]:
+    """`saved` as `part` takes it. Each of its modules may convert what another form of it saved."""
+    state = dict(saved)
+    pieces = part.named_modules() if isinstance(part, torch.nn.Module) else [("", part)]
+    for name, piece in pieces:
+        if hasattr(piece, "upgrade_state"):
+            piece.upgrade_state(state, f"{name}." if name else "")
+    return state
+
+
 def arrays_in(state: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     """Each tensor and array of a tree, under its dotted name."""
     if isinstance(state, Mapping | list | tuple):

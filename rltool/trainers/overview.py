@@ -13,6 +13,8 @@ from rltool.backends.threads import kernel_threads
 from rltool.envs import EnvSettings
 from rltool.envs.spread import SpreadEnvs
 from rltool.envs.teams import TeamEnv
+from rltool.policy.encoder import StateEncoder
+from rltool.spaces.treatment import describe_parts
 
 
 def describe_run(
@@ -57,9 +59,13 @@ def _settings(agent: Learner) -> str:
 def _parts(agent: Agent) -> dict[str, str]:
     parts = agent.components
     scaled = [role for role, recipe in parts.scalers.items() if recipe]
-    if agent.policy.encoder.scaler is None and "observations" in scaled:
-        scaled.remove("observations")  # there is no Box among them
+    is_scaled = "observations" in scaled
+    if is_scaled and not agent.policy.encoder.scalers:
+        scaled.remove("observations")  # there are no amounts among them
+    has_network = not isinstance(agent.policy.encoder, StateEncoder)
     lines = {
+        "observations": has_network
+        and "; ".join(describe_parts(agent.observations.leaves, is_scaled)),
         "model": f"{parts.model}, {type(agent.policy.head).__name__}",
         "critic": "state_encoder" in agent.stateful_parts() and f"sees {agent.critic_states}",
         "memory": parts.memory and str(agent.memory),

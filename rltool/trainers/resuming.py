@@ -9,6 +9,7 @@ from typing import Any
 from rltool.errors import UsageError
 from rltool.runs import RunDirectory
 from rltool.runs.saved_config import SavedConfig, as_saved
+from rltool.runs.upgrades import under_rules_of
 from rltool.storage.flat import comparable_settings, settings_of, spell
 from rltool.storage.imports import is_same_target
 from rltool.trainers.settings import TrainerSettings
@@ -20,6 +21,9 @@ _MOST_NAMED = 5
 def with_saved_settings(config: Mapping[str, Any]) -> Mapping[str, Any]:
     """Spells out `resume=RUN_DIR`: that run's settings, its `run_dir`, and `resume=auto`."""
     if (folder := config.get("resume")) in (None, "auto"):
+        run_dir = folder and config.get("run_dir")
+        if run_dir and RunDirectory.holds_run(run_dir):
+            return under_rules_of(SavedConfig.open(run_dir).values, config)
         return config
     if config.get("run_dir") is not None:
         raise UsageError(
@@ -31,7 +35,7 @@ def with_saved_settings(config: Mapping[str, Any]) -> Mapping[str, Any]:
     # Its components would be refused first, and less clearly.
     if ours is not None and not is_same_target(theirs, ours):
         raise _other_settings(folder, [f"agent is {theirs} there, not {ours}"])
-    whole = merged(saved, config)
+    whole = under_rules_of(saved, merged(saved, config))
     if isinstance(whole.get("trainer"), Mapping):
         whole["trainer"] = {**for_any_trainer(saved.get("trainer") or {}), **whole["trainer"]}
     return whole | {"resume": "auto", "run_dir": str(folder)}

@@ -58,7 +58,7 @@ def check(program: Program, function: Function, recording: Recording) -> None:
     if [x.shape for x in actual] != [x.shape for x in expected]:
         raise CaptureError("returns other shapes when it is called again")
     before = [*map(np.zeros_like, program.outputs), *saved]
-    change, value = _distances(expected, before), _distances(expected, map(np.zeros_like, before))
+    change, value = _distances(expected, before), np.array([*map(_length, expected)])
     allowed = _CHANGE_TOLERANCE * _finite(change) + _VALUE_TOLERANCE * _finite(value)
     errors = _distances(actual, expected)
     if (errors <= allowed).all():
@@ -81,12 +81,20 @@ def _finite(distances: np.ndarray) -> np.ndarray:
     return np.nan_to_num(distances, posinf=0)
 
 
+def _length(array: np.ndarray) -> float:
+    """Euclidean, and not finite unless every element is finite."""
+    flat = array.reshape(-1)
+    return float(np.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64, casting="unsafe")))
+
+
 def _distances(these: Results, those: Any) -> np.ndarray:
     return np.array([_distance(a, b) for a, b in zip(these, those, strict=True)])
 
 
 def _distance(a: np.ndarray, b: np.ndarray) -> float:
     """Euclidean, and infinite if only one of a pair of elements is finite."""
+    differs = a != b  # most of a large table does not
+    a, b = a[differs], b[differs]
     if (np.isfinite(a) != np.isfinite(b)).any():
         return np.inf
     with np.errstate(invalid="ignore"):

@@ -18,6 +18,7 @@ from rltool.backends.capturing import (
     Watcher,
 )
 from rltool.backends.native.operations import LOWERINGS
+from rltool.backends.native.operations.registry import IN_PLACE_LOWERINGS
 from rltool.backends.native.tape import Tape, Value, check_dtype, view_of
 from rltool.backends.native.views import Buffer
 
@@ -141,6 +142,9 @@ class _Recorder(Watcher):
             raise CaptureError(f"applies {operation} to an empty tensor")
 
         try:
+            if name in IN_PLACE_LOWERINGS:
+                IN_PLACE_LOWERINGS[name](*values, **options)
+                return result
             lowered = LOWERINGS[name.removesuffix("_")](*values, **options)
             if in_place:
                 values[0].assign(lowered)

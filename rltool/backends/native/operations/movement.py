@@ -8,7 +8,7 @@ import torch
 
 from rltool.backends.capturing import CaptureError
 from rltool.backends.native.operations.arithmetic import scaled, where
-from rltool.backends.native.operations.registry import LOWERINGS, lowers
+from rltool.backends.native.operations.registry import IN_PLACE_LOWERINGS, LOWERINGS, lowers
 from rltool.backends.native.tape import Operand, Value, broadcast_shape
 from rltool.backends.native.views import ITEM_BYTES, Shape
 
@@ -259,8 +259,16 @@ def index_put(
     x: Value, indices: Sequence[Value | None], source: Value, accumulate: bool = False, *_: Any
 ) -> Value:
     out = x.clone()
-    _Selection.of_slices(out, indices, wraps=True).write(source, accumulate)
+    _index_put_in_place(out, indices, source, accumulate)
     return out
 
 
+def _index_put_in_place(
+    x: Value, indices: Sequence[Value | None], source: Value, accumulate: bool = False, *_: Any
+) -> None:
+    source = source.clone() if source.buffer is x.buffer else source
+    _Selection.of_slices(x, indices, wraps=True).write(source, accumulate)
+
+
 LOWERINGS["_index_put_impl"] = index_put
+IN_PLACE_LOWERINGS.update(index_put_=_index_put_in_place, _index_put_impl_=_index_put_in_place)

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 
 LOWERINGS: dict[str, Callable[..., Any]] = {}
+# These write into their first operand themselves, where a copy of it all would cost far more.
+IN_PLACE_LOWERINGS: dict[str, Callable[..., None]] = {}
 
 
 def lowers(function: Lowering) -> Lowering:
