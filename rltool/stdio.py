@@ -2,10 +2,14 @@
 
 import errno
 import os
+import select
 import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+_SECONDS_FOR_A_READER = 0.2
+_droppable: set[int] = set()  # the streams' numbers, where the process is rltool's own
 
 
 def outlast_lost_output() -> None:
@@ -21,6 +25,15 @@ def outlast_lost_output() -> None:
         # Changed in place, since logging handlers and users' code may hold the stream already.
         file: Any = getattr(stream.buffer, "raw", stream.buffer)
         file.write = _ForgivingWrite(file)
+        _droppable.add(file.fileno())
+
+
+def drop_stalled_output() -> None:
+    """Gives up a stream that nobody empties. In a signal's handler, this frees a waiting print."""
+    for number in _droppable:
+        with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+            if not select.select([], [number], [], _SECONDS_FOR_A_READER)[1]:
+                os.dup2(nowhere.fileno(), number)
 
 
 class _ForgivingWrite:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
 
+from rltool.stdio import drop_stalled_output
 from rltool.trainers.meters import Clock
 from rltool.trainers.settings import TrainerSettings
 from rltool.trainers.trainee import Trainee
@@ -49,6 +50,7 @@ class Signals:
         if not self.caught:
             self._deadline = time.monotonic() + _SECONDS_TO_FINISH
         self.caught = number
+        drop_stalled_output()
         if number == signal.SIGINT:
             self._has_seen_ctrl_c = True
             with suppress(OSError):  # not through a stream, which the signal may have interrupted

@@ -61,8 +61,9 @@ def test_a_job_whose_process_dies_stops_no_other(train, summary, launcher, cause
 
 
 @pytest.mark.slow
-def test_ctrl_c_saves_the_workers_jobs_and_starts_no_more(summary):
-    endless = "trainer.timesteps=1e9", "env.kwargs.send=SIGINT", "env.kwargs.to_all=true"
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP"])
+def test_a_signal_saves_the_workers_jobs_and_starts_no_more(name, summary):
+    endless = "trainer.timesteps=1e9", f"env.kwargs.send={name}", "env.kwargs.to_all=true"
     command = [sys.executable, "-m", "rltool", "train", *SWEEP, *JOBLIB, *endless, "seed=range(3)"]
     done = subprocess.run(
         [*command, "backend=eager"], capture_output=True, text=True, start_new_session=True

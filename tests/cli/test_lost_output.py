@@ -2,9 +2,11 @@
 
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,11 @@ class Chatty(Counter):
         if self.interrupts and not os.path.exists("signalled"):
             open("signalled", "w").close()
             os.killpg(0, signal.SIGINT)
+        return super().step(action)
+
+class Flood(Counter):
+    def step(self, action):
+        print("a step" * 100_000)
         return super().step(action)
 """
 PRINTER = """
@@ -81,6 +88,23 @@ def test_ctrl_c_saves_when_it_has_ended_the_reader_too(write, summary):
     assert run_without_reader("-m", "rltool", "train", *TINY_RUN, *words) == 128 + signal.SIGINT
     assert (summary("run")["status"], summary("run")["timesteps"] > 0) == ("interrupted", True)
     assert list(Path("run/checkpoints").glob("step-*"))
+
+
+def test_a_signal_saves_a_run_whose_reader_has_stalled(write, summary):
+    write("chatty.py", CHATTY)
+    command = [sys.executable, "-m", "rltool", "train", *TINY_RUN, "env=chatty.py:Flood"]
+    reader, writer = os.pipe()
+    process = subprocess.Popen([*command, "run_dir=run"], stdout=writer, stderr=writer)
+    try:
+        while process.poll() is None and select.select([], [writer], [], 0)[1]:
+            time.sleep(0.05)
+        process.terminate()
+        assert process.wait(120) == 128 + signal.SIGTERM
+    finally:
+        process.kill()
+        os.close(reader)
+        os.close(writer)
+    assert summary("run")["status"] == "interrupted"
 
 
 @pytest.mark.slow

@@ -5,9 +5,9 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing import resource_tracker
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any
 
 from joblib import cpu_count, effective_n_jobs
 from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
 from rltool.errors import UsageError
 from rltool.experiments.outcomes import Outcome
@@ -46,6 +47,11 @@ class Workers(Launcher):
         count = min(effective_n_jobs(wanted), jobs)
         self._reuses, self._is_stopping = True, False
         self._threads = cpu_count() // count
+        # These helpers outlast Ctrl-C by themselves, and would undo a worker's deafness to it if
+        # they started with the worker.
+        with _inheriting_deafness_to(signal.SIGHUP):
+            resource_tracker.ensure_running()
+            loky_tracker.ensure_running()
         self._workers = [_Worker(self._threads) for _ in range(count)]
 
     def run(self, tasks: Tasks, directory: Path, listener: Listener) -> None:
@@ -105,14 +111,9 @@ class _Worker:
         self.index: int | None = None  # of the job in hand
         self._is_interrupted = False
         self._pool = ProcessPoolExecutor(1)
-        # The process inherits a deafness to Ctrl-C, so it hears of one once, through `interrupt`.
-        resource_tracker.ensure_running()  # starting it would undo that
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
-            with threads_limited(threads):
-                self._pid: Future[int] = self._pool.submit(_prepare, os.getpid())
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        # The process hears of a Ctrl-C once, through `interrupt`.
+        with _inheriting_deafness_to(signal.SIGINT), threads_limited(threads):
+            self._pid: Future[int] = self._pool.submit(_prepare, os.getpid())
         self.future: Future[Any] = self._pid
 
     def took(self, index: int, task: Any) -> bool:
@@ -146,6 +147,16 @@ class _Worker:
     def close(self) -> None:
         is_busy = not self.future.done()
         self._pool.shutdown(wait=is_busy, kill_workers=is_busy)
+
+
+@contextmanager
+def _inheriting_deafness_to(number: signal.Signals) -> Iterator[None]:
+    """A process that starts meanwhile never gets that signal."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [number])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _prepare(parent: int) -> int:
