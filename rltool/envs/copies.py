@@ -18,6 +18,7 @@ from rltool.envs.mask_method import with_mask_in_info
 from rltool.envs.results import (
     BOOLS,
     LARGEST_REWARD,
+    PLAIN_NUMBERS,
     name_reset,
     read_info,
     read_reward,
@@ -86,23 +87,27 @@ class Copies:
     ) -> tuple[Infos, dict[int, End]]:
         """Writes down what the steps returned, and restarts the episodes that ended."""
         infos: Infos = {}
-        last_steps, is_plain = {}, self._reader.is_plain
+        last_steps, plain = {}, self._reader.plain
         for row, result in enumerate(results, self._first_row):
             try:
                 if type(result) is not tuple or len(result) != 5:
                     result = read_step(result)
                 raw, reward, terminated, truncated, info = result
-                has_bools = type(terminated) in BOOLS and type(truncated) in BOOLS
-                if not (has_bools and type(info) is dict):
+                if not (
+                    (terminated is False or type(terminated) in BOOLS)
+                    and (truncated is False or type(truncated) in BOOLS)
+                    and type(info) is dict
+                ):
                     raw, reward, terminated, truncated, info = read_step(result)
                 # Copied at once: the env may write its next observation into the same array.
-                if is_plain(raw):
+                if plain and plain.casts(raw):
                     reached[0][row] = raw
                 else:
                     for part, value in zip(reached, self._reader.one(raw), strict=True):
                         part[row] = value
-                is_usual = isinstance(reward, float) and abs(reward) <= LARGEST_REWARD
-                rewards[row] = reward if is_usual else read_reward(reward)
+                if not (type(reward) in PLAIN_NUMBERS and abs(reward) <= LARGEST_REWARD):
+                    reward = read_reward(reward)
+                rewards[row] = reward
             except BadValue as error:
                 raise error.at(self._when(), f"env {row}") from None
             if info and self._keys and (wanted := self._wanted(info)):

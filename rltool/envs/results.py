@@ -9,7 +9,7 @@ import numpy as np
 from rltool.arrays import Array, copy_as
 from rltool.envs.faults import name_step
 from rltool.spaces.refusals import BadValue, row_by_row, shown
-from rltool.spaces.values import as_array, as_numbers, length_of
+from rltool.spaces.values import as_array, as_numbers, is_moderate, length_of
 
 BOOLS = frozenset({bool, np.bool_})
 PLAIN_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64})
@@ -20,12 +20,14 @@ _FORM = "(observation, reward, terminated, truncated, info)"
 def read_step(result: Any) -> tuple[Any, float, bool, bool, Mapping[Any, Any]]:
     """Of one plain env. The observation is as it was given."""
     raw, reward, terminated, truncated, info = unpack_step(result)
+    if type(terminated) in BOOLS and type(truncated) in BOOLS and type(info) is dict:
+        return raw, read_reward(reward), terminated, truncated, info
     flags = read_flag(terminated, "terminated"), read_flag(truncated, "truncated")
     return raw, read_reward(reward), *flags, read_info(info)
 
 
 def unpack_step(result: Any) -> Any:
-    is_sequence = isinstance(result, tuple | list)
+    is_sequence = type(result) is tuple or isinstance(result, tuple | list)
     if is_sequence and len(result) == 5:
         return result
     found = f"{len(result)} values" if is_sequence else shown(result)
@@ -83,8 +85,11 @@ def read_rewards(rewards: Any, rows: int) -> Array:
     """A vector env's, as a copy in float64. A tensor stays on its device."""
     if (array := _column(rewards, rows, "The reward")) is not None:
         column = copy_as(array, np.float64)
-        is_narrow = array.itemsize <= 4
-        if is_narrow or abs(column).max() <= LARGEST_REWARD:
+        if array.itemsize <= 4 or (
+            is_moderate(column)
+            if type(column) is np.ndarray
+            else column.abs().max() <= LARGEST_REWARD
+        ):
             return column
     return np.array(row_by_row(read_reward, rewards))
 
@@ -107,6 +112,8 @@ def read_infos(infos: Any, rows: int) -> Any:
 
 def _column(values: Any, rows: int, name: str) -> Array | None:
     """The `[rows]` numbers, or None where some row holds something else."""
+    if type(values) is np.ndarray and values.shape == (rows,) and values.dtype.kind in "biuf":
+        return values
     if length_of(values) != rows:
         raise BadValue(
             name, f" must have one value for each of the {rows} copies, and is {shown(values)}."

@@ -57,11 +57,11 @@ class SerialEnvs(BatchedEnv):
                 and type(info) is dict
                 and type(reward) in PLAIN_NUMBERS
                 and abs(reward := float(reward)) <= LARGEST_REWARD
-                and self._reader.is_plain(raw)
+                and (plain := self._reader.plain)
+                and plain.is_sound(raw)
             ):
                 self._local.info = info
                 self.observation = reached = (np.array(raw, self._formats[0][1])[None],)
-                self._check(reached)
                 rewards = np.empty(1)
                 rewards[0] = reward
                 self.scores[0] = self.scores.item() + reward

@@ -176,7 +176,7 @@ class TeamEnv(ABC):
         seeds = None if seed is None else [derive_seed(seed, "env", index) for index in envs]
         space = self.state_space if self.gives_state else None
         self._state_layout = None if space is None else Layout.of(space, "state")
-        self._state_reader = self._state_layout and Reader(self._state_layout)
+        self._state_reader = Reader(self._state_layout) if self._state_layout else None
         with self.snapshots.around_reset(seed), exits_refused("the env", self._when):
             self._sight = self._reset(seeds)
         self._check_sight(self._sight)

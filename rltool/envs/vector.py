@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
@@ -49,14 +49,14 @@ class VectorEnvs(BatchedEnv):
         inner = env.unwrapped
         self._workers = Workers(inner, self._when) if isinstance(inner, AsyncVectorEnv) else None
         self._ask_masks: Callable[[], Any] | None = None
-        self._checking: Callable[[], Any] = nullcontext
+        self._checking: AbstractContextManager[None] = nullcontext()
 
     def _reset(self, seeds: list[int] | None) -> tuple[Observation, Mapping[str, Any]]:
         inner = self._env.unwrapped
         if self._mode is AutoresetMode.SAME_STEP:
             protect_last_steps(inner, [*self._watched, *[MASK_KEY] * self.detects_masks])
         if type(inner) is SyncVectorEnv:
-            self._checking = CheckedCopies(inner).standing_in
+            self._checking = CheckedCopies(inner)
         # Given one seed, these would seed their envs with seed + i.
         takes_list = isinstance(inner, SyncVectorEnv | AsyncVectorEnv)
         takes_list |= getattr(inner, "takes_seed_list", False)
@@ -154,7 +154,7 @@ class VectorEnvs(BatchedEnv):
 
     def _call(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:
-            with self._checking():
+            with self._checking:
                 return method(*args, **kwargs)
         except ValueError as error:
             # Gymnasium fails to stack infos of unequal shapes, and names neither key nor env.

@@ -115,11 +115,9 @@ class TrainedPolicy:
 
     def _split(self, observation: Any) -> tuple[Observation, bool]:
         layout = self._policy.observations
-        if self._reader.is_plain(observation):  # the usual case, in a short way
-            parts: Observation = (np.asarray(observation, layout.leaves[0].stored_dtype)[None],)
-            is_batch = False
-        else:
-            parts, is_batch = layout.split(policy_part(observation))
+        if (plain := self._reader.plain) and plain.is_sound(observation):  # the usual case
+            return (np.asarray(observation, layout.leaves[0].stored_dtype)[None],), False
+        parts, is_batch = layout.split(policy_part(observation))
         try:
             self._reader.check(parts)
         except BadValue as error:

@@ -23,7 +23,37 @@ if TYPE_CHECKING:
 
 _DOUBLE = np.dtype(np.float64)
 _INTEGERS = (int, np.int64)
-_SAFE_SQUARE = 1e76  # just below the square of float32's largest number
+_SAFE_NORM = 1e38  # just below float32's largest number
+
+
+class Plain:
+    """The hot paths' proofs that a value of one leaf needs nothing but a bare cast to `dtype`."""
+
+    def __init__(self, leaf: Leaf, dtype: np.dtype) -> None:
+        self._shape, self._sources = leaf.shape, _safe_sources(dtype)
+        self._is_float, self._takes_doubles = dtype.kind == "f", dtype == np.float32
+        self._is_choice = leaf.is_categorical
+        self._low, self._high = 1, 0
+        if leaf.is_categorical and not leaf.shape:
+            self._low, self._high = int(leaf.low), int(leaf.high)
+
+    def casts(self, value: Any) -> bool:
+        if type(value) is not np.ndarray:
+            return type(value) in _INTEGERS and self._low <= value <= self._high
+        return value.shape == self._shape and (
+            value.dtype in self._sources
+            or (value.dtype is _DOUBLE and self._takes_doubles and is_moderate(value))
+        )
+
+    def is_sound(self, value: Any) -> bool:
+        """It casts, and `Reader.check` would pass it too."""
+        if type(value) is not np.ndarray:
+            return type(value) in _INTEGERS and self._low <= value <= self._high
+        if value.shape != self._shape:
+            return False
+        if self._is_float:
+            return (value.dtype in self._sources or value.dtype is _DOUBLE) and is_moderate(value)
+        return value.dtype in self._sources and not self._is_choice
 
 
 class Reader:
@@ -38,24 +68,15 @@ class Reader:
             for index, leaf in enumerate(leaves)
             if leaf.is_categorical
         ]
-        first = leaves[0]
-        self._plain_shape = None if first.path else first.shape
-        self._plain_dtypes = _safe_sources(first.stored_dtype)
-        self._takes_doubles = first.stored_dtype.kind == "f"
-        is_one_choice = self._plain_shape == () and first.is_categorical
-        self._plain_range = self._choices[0][1:] if is_one_choice else (1, 0)
-
-    def is_plain(self, raw: Any) -> bool:
-        """Whether `raw` is one array or integer that a bare cast keeps: the hot paths' test."""
-        if type(raw) is not np.ndarray:
-            return type(raw) in _INTEGERS and self._plain_range[0] <= raw <= self._plain_range[1]
-        return raw.shape == self._plain_shape and (
-            raw.dtype in self._plain_dtypes
-            or (raw.dtype is _DOUBLE and self._takes_doubles and is_moderate(raw))
-        )
+        self._parts = [(leaf, leaf.stored_dtype, Plain(leaf, leaf.stored_dtype)) for leaf in leaves]
+        self.plain = None if leaves[0].path else self._parts[0][2]  # of an observation as a whole
 
     def one(self, raw: Any) -> list[np.ndarray]:
-        return [read_one(leaf, pick(leaf, raw)) for leaf in self._leaves]
+        parts = []
+        for leaf, dtype, plain in self._parts:
+            value = pick(leaf, raw)
+            parts.append(np.array(value, dtype) if plain.casts(value) else read_one(leaf, value))
+        return parts
 
     def batch(self, raw: Any, rows: int) -> Observation:
         return tuple([read_batch(leaf, pick(leaf, raw), rows) for leaf in self._leaves])
@@ -116,6 +137,8 @@ def read_one(leaf: Leaf, value: Any, dtype: np.dtype | None = None) -> np.ndarra
 def read_batch(leaf: Leaf, value: Any, rows: int) -> Array:
     """A `[rows, ...]` copy in the leaf's stored dtype. A tensor stays on its device."""
     shape = (rows, *leaf.shape)
+    if type(value) is np.ndarray and value.dtype is leaf.stored_dtype and value.shape == shape:
+        return value.copy()
     if (array := as_array(value)) is not None:
         if array.shape != shape:
             is_lone = leaf.size == 1 and array.shape[:1] == (rows,) == (math.prod(array.shape),)
@@ -158,13 +181,15 @@ def as_array(value: Any) -> Array | None:
 
 def length_of(value: Any) -> int | None:
     """Of a list, a tuple or an array."""
-    is_sequence = isinstance(value, list | tuple) or getattr(value, "ndim", 0)
+    is_sequence = getattr(value, "ndim", 0) or isinstance(value, list | tuple)
     return len(value) if is_sequence else None
 
 
 def is_moderate(array: np.ndarray) -> bool:
-    """A quick proof that doubles are finite and within float32's range. False proves nothing."""
-    return np.vdot(array, array) < _SAFE_SQUARE
+    """A quick proof that numbers are finite and within float32's range. False proves nothing."""
+    if array.size <= 32:  # a list is quicker than a reduction
+        return math.hypot(*(array if array.ndim == 1 else array.ravel()).tolist()) < _SAFE_NORM
+    return array.dtype.kind != "f" or math.sqrt(np.vdot(array, array)) < _SAFE_NORM
 
 
 def not_finite(array: Array, label: str) -> BadValue:

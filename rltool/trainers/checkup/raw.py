@@ -17,7 +17,7 @@ from rltool.envs.results import unpack_reset, unpack_step
 from rltool.envs.serial import SerialEnvs
 from rltool.spaces import Leaf
 from rltool.spaces.refusals import in_row
-from rltool.spaces.values import as_numbers
+from rltool.spaces.values import as_numbers, read_one
 from rltool.trainers.checkup.findings import Finding
 from rltool.trainers.checkup.play import Play
 
@@ -41,7 +41,9 @@ def raw_findings(env: SerialEnvs, seed: int) -> Iterator[Finding]:
     for leaf in env.observations.leaves:
         parts = [(leaf.pick(given), leaf.pick(kept)) for given, kept in spy.observations]
         yield from _other_dtype(leaf, [kept for _, kept in parts])
-        if any(not np.array_equal(as_numbers(given), as_numbers(kept)) for given, kept in parts):
+        if any(
+            not np.array_equal(read_one(leaf, given), read_one(leaf, kept)) for given, kept in parts
+        ):
             yield Finding(
                 "note",
                 f"The env reuses the array of {leaf.label('obs')}: a later step overwrites it.",
