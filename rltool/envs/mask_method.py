@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium
 
+from rltool.envs.attributes import method_of
 from rltool.envs.results import read_info, read_step, unpack_reset
 from rltool.envs.signals import MASK_KEY
 from rltool.spaces.refusals import BadValue
@@ -14,9 +15,8 @@ MASK_METHOD = "action_masks"
 
 
 def with_mask_in_info(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
-    if env.has_wrapper_attr("puts_mask_in_info") or not env.has_wrapper_attr(MASK_METHOD):
-        return env
-    return _MaskInInfo(env) if callable(env.get_wrapper_attr(MASK_METHOD)) else env
+    is_due = method_of(env, MASK_METHOD) and not env.has_wrapper_attr("puts_mask_in_info")
+    return _MaskInInfo(env) if is_due else env
 
 
 class _MaskInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):

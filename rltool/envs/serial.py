@@ -9,6 +9,7 @@ import numpy as np
 from rltool.arrays import Array, Observation
 from rltool.envs.batched import NOTHING, BatchedEnv, Outcome, Step
 from rltool.envs.copies import Copies, End, Infos
+from rltool.envs.critic_state import has_critic_part
 from rltool.envs.infos import by_key
 from rltool.envs.results import BOOLS, LARGEST_REWARD, PLAIN_NUMBERS
 
@@ -23,7 +24,7 @@ class SerialEnvs(BatchedEnv):
         self.envs, num_envs = local.envs, num_envs or len(envs)
         spaces = self.envs[0].observation_space, self.envs[0].action_space
         super().__init__(*spaces, num_envs, local.attribute("_max_episode_steps"))
-        self.critic_only = bool(local.attribute("critic_only"))
+        self.critic_only = has_critic_part(spaces[0]) and bool(local.attribute("critic_only"))
         leaves = self.observations.leaves
         self._formats = [((num_envs, *leaf.shape), leaf.stored_dtype) for leaf in leaves]
         self._is_one_array = num_envs == 1 and not leaves[0].path

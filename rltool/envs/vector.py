@@ -13,7 +13,7 @@ from rltool.envs.async_vector import Workers
 from rltool.envs.attributes import attribute_in_vector, copies_have, own_attribute, value_in_vector
 from rltool.envs.batched import BatchedEnv, Outcome, Readings
 from rltool.envs.checked_copies import CheckedCopies
-from rltool.envs.critic_state import CRITIC, POLICY, is_state_offered, with_critic
+from rltool.envs.critic_state import CRITIC, POLICY, has_critic_part, is_state_offered, with_critic
 from rltool.envs.exits import exits_refused
 from rltool.envs.faults import culprit
 from rltool.envs.final_observations import protect_last_steps
@@ -34,7 +34,7 @@ class VectorEnvs(BatchedEnv):
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         space: Any = env.single_observation_space
-        has_critic_key = bool(value_in_vector(env, "critic_only"))
+        has_critic_key = has_critic_part(space) and bool(value_in_vector(env, "critic_only"))
         self._ask_state: Callable[[], Any] | None = None
         if not has_critic_key and (source := _state_source(env)):
             space, self._ask_state = with_critic(space, source[0]), source[1]

@@ -182,6 +182,12 @@ def test_a_bad_flag_info_or_reward_is_refused_with_its_value(form, odd, value):
     assert_refused(form, value, **odd)
 
 
+@pytest.mark.parametrize(("done", "info"), [("no", {}), (True, "no")])
+def test_the_old_gyms_four_values_are_read_alike(done, info):
+    with pytest.raises(UsageError, match=r"env 0 at step 2 must be .*, not 'no'"):
+        play(wrap_env(Odd(result=(np.zeros(2), 1.0, done, info)), "gym"), 2)
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_truth_values_of_any_type_and_a_missing_info_are_taken(form):
     for true in (1, 1.0, np.True_, np.array(True), np.array([1]), torch.tensor([True])):
