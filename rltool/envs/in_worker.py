@@ -19,7 +19,7 @@ import numpy as np
 from rltool.envs.channel import Bell, SharedArrays
 from rltool.envs.copies import Copies, Infos
 from rltool.envs.faults import culprit, name_step
-from rltool.envs.snapshots import load_state, save_state
+from rltool.envs.snapshots.holder import Holder, Mark, Tables
 from rltool.seeding import derive_seed
 from rltool.spaces import ActionCodec
 
@@ -39,6 +39,7 @@ class InWorker(Copies):
         super().__init__([make() for make in makers], rows.start, lambda: name_step(self.steps))
         self._action, self._rewards, *reached = shared.arrays()
         self._reached = tuple(reached)
+        self._holder = Holder(lambda: self.envs)
 
     def restart(self, seeds: list[int] | None, actions: ActionCodec, keys: list[str]) -> Infos:
         self.steps = 0
@@ -62,15 +63,20 @@ class InWorker(Copies):
     def call_method(self, name: str, *arguments: Any) -> Any:
         return self.attribute(name)(*arguments)
 
-    def save(self) -> tuple[list[bytes], Any]:
+    def survey(self) -> list[Mark]:
+        return self._holder.survey()
+
+    def save(self, known: Tables) -> tuple[list[bytes], list[Mark], Any]:
         torch = sys.modules.get("torch")
         torch_stream = torch and torch.default_generator.get_state().numpy()
         streams = random.getstate(), np.random.get_state(), torch_stream
-        return list(map(save_state, self.envs)), streams
+        return *self._holder.save(known), streams
 
-    def load(self, states: list[bytes], streams: Any) -> None:
-        for env, state in zip(self.envs, states, strict=True):
-            load_state(env, state)
+    def prepare(self, states: list[bytes]) -> None:
+        self._holder.prepare(states)
+
+    def commit(self, streams: Any) -> None:
+        self._holder.commit()
         if streams is not None:
             random.setstate(streams[0])
             np.random.set_state(streams[1])

@@ -17,7 +17,8 @@ from rltool.envs.batched import Outcome
 from rltool.envs.channel import SharedArrays
 from rltool.envs.in_worker import Maker
 from rltool.envs.serial import SerialEnvs
-from rltool.envs.snapshots import Snapshots, load_state, save_state
+from rltool.envs.snapshots import Snapshots
+from rltool.envs.snapshots.holder import Holder, Mark, Tables
 from rltool.envs.worker import Worker
 
 
@@ -40,14 +41,13 @@ class SpreadEnvs(SerialEnvs):
         count = len(makers)
         super().__init__([first], count)
         self._is_one_array = False
-        self.snapshots = Snapshots(lambda: self.envs)
-        vars(self.snapshots).update(_save=self._save_envs, _load=self._load_envs)
         cuts = [0, *range(count + 1)]
         if processes is not None:
             cuts = [count * index // processes for index in range(processes + 1)]
         own, *others = (range(*pair) for pair in pairwise(cuts))
         self._has_own = bool(own)
         self._workers: list[Worker] = []
+        self.snapshots = _SpreadSnapshots(self.envs if own else [], self._workers)
         try:
             if not own:
                 first.close()  # a simulator may allow one a process, and a fork would inherit it
@@ -109,21 +109,6 @@ class SpreadEnvs(SerialEnvs):
         named = (worker.culprit_of(error) for worker in self._workers)
         return next(filter(None, named), None) or super()._culprit(error)
 
-    def _save_envs(self) -> Any:
-        states, streams = [save_state(env) for env in self.envs if self._has_own], {}
-        for worker in self._workers:
-            own_states, streams[worker.rows.start] = worker.call("save")
-            states += own_states
-        return states, streams
-
-    def _load_envs(self, state: Any) -> None:
-        states, streams = state
-        for env, own_state in zip(self.envs if self._has_own else (), states, strict=False):
-            load_state(env, own_state)
-        for worker in self._workers:
-            rows = worker.rows
-            worker.call("load", states[rows.start : rows.stop], streams.get(rows.start))
-
     def _use_mask_method(self) -> None:
         super()._use_mask_method()
         for worker in self._workers:
@@ -145,6 +130,36 @@ class SpreadEnvs(SerialEnvs):
                 stack.callback(worker.end)
             if self._has_own:
                 super().close()
+
+
+class _SpreadSnapshots(Snapshots):
+    """Has a pickle for each copy, and the global random streams of each worker."""
+
+    def __init__(self, own: list[Any], workers: list[Worker]) -> None:
+        super().__init__(lambda: own)
+        self._holder, self._own, self._workers = Holder(lambda: own), own, workers
+
+    def _survey(self) -> list[Mark]:
+        marks = self._holder.survey()
+        return marks + [mark for worker in self._workers for mark in worker.call("survey")]
+
+    def _save(self, known: Tables) -> tuple[Any, list[Mark]]:
+        (states, marks), streams = self._holder.save(known), {}
+        for worker in self._workers:
+            own_states, own_marks, streams[worker.rows.start] = worker.call("save", known)
+            states += own_states
+            marks += own_marks
+        return (states, streams), marks
+
+    def _prepare(self, states: Any) -> None:
+        self._holder.prepare(states[0][: len(self._own)])
+        for worker in self._workers:
+            worker.call("prepare", states[0][worker.rows.start : worker.rows.stop])
+
+    def _commit(self, states: Any) -> None:
+        self._holder.commit()
+        for worker in self._workers:
+            worker.call("commit", states[1].get(worker.rows.start))
 
 
 def _usual_start_method() -> str:

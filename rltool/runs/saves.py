@@ -65,12 +65,12 @@ class Saves:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def newest(self, up_to: float) -> Save | None:
+    def newest(self, up_to: float, with_env: bool = True) -> Save | None:
         """Passes over those that are damaged, and says so. None if there never was one."""
         candidates = [each for each in self._timesteps() if each <= up_to]
         while candidates:
             try:
-                return self._read(candidates.pop())
+                return self._read(candidates.pop(), with_env)
             except Damaged as error:
                 if not candidates:
                     raise UsageError(
@@ -95,14 +95,14 @@ class Saves:
             for later in (each for each in self._timesteps() if each > timesteps):
                 self._remove(later)
 
-    def _read(self, timesteps: int) -> Save:
+    def _read(self, timesteps: int, with_env: bool) -> Save:
         folder = self._path(timesteps)
         # It holds the memories, which are judged by what the machine can hold as they are loaded.
         contents = read_archive(folder / _STATE, "state", max_bytes=None)
         files = {name: folder / f"agent-{name}.safetensors" for name in contents["agents"]}
         agents = {name: Checkpoint.read(file).state for name, file in files.items()}
         seal = contents["env"]
-        env = self._read_env(folder / _ENV, **seal) if seal else None
+        env = self._read_env(folder / _ENV, **seal) if seal and with_env else None
         return Save(folder, timesteps, agents, contents["state"], env)
 
     def _read_env(self, file: Path, digest: dict[str, str], signature: str | None) -> bytes:

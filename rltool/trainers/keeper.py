@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from rltool.envs.snapshots.taking import RESTART
 from rltool.errors import UsageError
 from rltool.runs import RunDirectory
 from rltool.runs.saves import Save, Saves
@@ -80,9 +81,9 @@ class Keeper:
 
     def restore(self, trainer: Any) -> bool:
         """Loads the newest whole checkpoint. Returns whether the running episodes go on."""
-        began, save = time.perf_counter(), self._newest_of_all_ranks()
-        if save is not None:
-            self._load(save, trainer)
+        began, goes_on = time.perf_counter(), True
+        if (save := self._newest_of_all_ranks(trainer.env.snapshots.is_on)) is not None:
+            goes_on = self._load(save, trainer)
         elif any(each.run and each.run.has_checkpoint for each in self._trainees.values()):
             raise UsageError(
                 f"{self._run and self._run.path} has weights, but no checkpoints/step-* to resume "
@@ -100,7 +101,7 @@ class Keeper:
         if save is not None:
             self._save_last()
             self._pace(began)  # loading takes about as long as saving
-        return save is None or save.env is not None
+        return goes_on
 
     def _start_over(self) -> None:
         """With no checkpoint, refuses to overwrite results, and else says what happens."""
@@ -115,10 +116,10 @@ class Keeper:
         if self._ranks.is_first:
             _log.warning("%s has no checkpoint, so the run starts again from 0.", path)
 
-    def _newest_of_all_ranks(self) -> Save | None:
+    def _newest_of_all_ranks(self, with_env: bool) -> Save | None:
         limit = math.inf
         while True:
-            save = self._saves.newest(limit)
+            save = self._saves.newest(limit, with_env)
             if save is not None and save.state["ranks"] != self._ranks.count:
                 raise UsageError(
                     f"The run had {save.state['ranks']} ranks, each with its own envs, and now has "
@@ -128,7 +129,7 @@ class Keeper:
             if (limit := min(found)) == max(found):
                 return save
 
-    def _load(self, save: Save, trainer: Any) -> None:
+    def _load(self, save: Save, trainer: Any) -> bool:
         if list(save.agents) != list(self._trainees):
             raise UsageError(
                 f"{save.folder} is of the agents {list(save.agents)}, not {list(self._trainees)}."
@@ -144,17 +145,14 @@ class Keeper:
             memory.grow(size)  # as a rollout's may have
             memory.load_state_dict(state)
         trainer.load_state_dict(save.state["loop"])
-        if save.env is not None:
-            trainer.env.restore(save.env)
-        elif self._ranks.is_first:
-            _log.warning(
-                "The running episodes restart, because %s. All else is restored.",
-                save.state["why_no_env"],
-            )
+        goes_on = save.env is not None and trainer.env.restore(save.env)
+        if save.env is None and self._ranks.is_first:
+            _log.warning(RESTART, save.state["why_no_env"] or trainer.env.why_no_snapshot)
         streams.load_state_dict(save.state["streams"])  # last, since restoring an env resets it
         torch.set_num_threads(save.state["threads"])  # which settles the order of sums
         self.saved_timesteps = save.timesteps
         self._start_interval()
+        return goes_on
 
     def _pace(self, began: float) -> None:
         self._saved_at = time.perf_counter()
