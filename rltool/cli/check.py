@@ -88,6 +88,7 @@ def _print_findings(report: "Report") -> None:
 
 def _summary(report: "Report") -> list[tuple[str, str]]:
     rows = [("spaces", line) for line in report.spaces]
+    rows += [("networks see", line) for line in report.treatments]
     if play := report.play:
         played = f"{counted(play.timesteps, 'step')}, {counted(len(play.ends), 'episode')}"
         if report.mean_return is not None:

@@ -65,11 +65,5 @@ class RandomPlayer:
         return value if self._is_team else [value]
 
     def _choose(self, actions: ActionCodec, observation: tuple[Array, ...], masked: bool) -> Array:
-        rows = len(observation[0])
-        if actions.continuous:
-            return self._generator.uniform(-1, 1, (rows, actions.size)).astype(np.float32)
-        draws = 1 + self._generator.random((rows, sum(actions.counts)))
-        if masked:
-            draws *= to_numpy(observation[-1])
-        choices = np.split(draws, np.cumsum(actions.counts)[:-1], axis=1)
-        return np.stack([choice.argmax(1) for choice in choices], axis=1)
+        legal = to_numpy(observation[-1]) if masked else None
+        return actions.random(self._generator, len(observation[0]), legal)

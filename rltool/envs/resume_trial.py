@@ -93,8 +93,9 @@ def _restore(settings: EnvSettings, seed: int, steps: int, snapshot: bytes) -> l
         notices = BufferingHandler(capacity=sys.maxsize)
         logging.getLogger("rltool").addHandler(notices)
         env.restore(snapshot)
-        if notices.buffer:
-            raise _NotExact(f"restoring it warns: {notices.buffer[0].getMessage()}")
+        for record in notices.buffer:
+            if not getattr(record, "is_exact", False):
+                raise _NotExact(f"restoring it warns: {record.getMessage()}")
         return _play_on(env, seed, steps)
 
 

@@ -20,6 +20,10 @@ class Walk(gymnasium.Env):
         self.action_space = Box(-np.inf, np.inf) if fault == "unbounded" else Box(-1, 1)
         if fault in ("bytes", "choice"):
             self.observation_space = Discrete(5) if fault == "choice" else Box(0, 9, (2,), np.uint8)
+        if fault == "vast":
+            self.observation_space = Discrete(10**9)
+        if fault == "mixed":
+            self.action_space = gymnasium.spaces.Dict(push=Box(-1, 1), gear=Discrete(3))
         if fault == "lock":
             self.lock = threading.Lock()
 
@@ -91,6 +95,7 @@ def test_a_sound_env_gets_its_speed_its_agents_and_a_command_that_works(check, r
     assert (result.status, findings(result)) == (0, [])
     assert "steps/s" in row(result, "speed")
     assert row(result, "exact resume") == "yes"
+    assert row(result, "networks see") == "obs: 2 numbers, scaled"
     assert row(result, "agents that fit") == "a2c, cem, ddpg, ppo, rpo, sac, td3, trpo"
     _, *words = shlex.split(result.out.splitlines()[-1])
     assert words == ["train", "agent=ppo", "env=walk.py:Walk", "env.max_episode_steps=15"]
@@ -104,6 +109,7 @@ def test_a_sound_env_gets_its_speed_its_agents_and_a_command_that_works(check, r
         ("choice", "error: obs of env 0 at step 5 is 5, outside its space Discrete(5)", "Widen"),
         ("doubles", "note: obs has dtype float64, and its space says float32", "agree"),
         ("bytes", "error: obs has dtype float32, and its space says uint8, which loses", "agree"),
+        ("vast", "error: obs is Discrete(1000000000), and a network has", "MultiDiscrete"),
         ("nan", "error: There is NaN in obs of env 0 at step 3", "division by zero"),
         ("reused", "note: The env reuses the array of obs", "Return a copy"),
         ("unseeded", "warning: The same seed and actions gave another result", "self.np_random"),
@@ -126,6 +132,11 @@ def test_each_fault_is_the_one_finding(check, fault, finding, remedy):
     assert remedy in result.out
     assert result.status == found.startswith("error")
     assert ("Start with" in result.out) == (result.status == 0)
+
+
+def test_mixed_actions_are_played(check):
+    result = check("env.kwargs.fault=mixed", NO_RESUME_TRIAL)
+    assert (findings(result), row(result, "agents that fit")) == ([], "a2c, cem, ppo, trpo")
 
 
 def test_agents_that_need_bounds_fit_once_they_have_them(check):

@@ -65,7 +65,7 @@ def _outside_bounds(seen: Extremes) -> Iterator[Finding]:
 
 
 def _observation_scale(seen: Extremes) -> Iterator[Finding]:
-    if seen.leaf.kind != "Box" or (seen.leaf.is_image and seen.leaf.dtype == np.uint8):
+    if seen.leaf.kind != "Box" or seen.leaf.is_image:
         return
     largest = float(np.maximum(np.abs(seen.low), np.abs(seen.high)).max())
     if size := _unusual(largest, _USUAL_OBSERVATIONS):

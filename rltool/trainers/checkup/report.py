@@ -11,18 +11,19 @@ from rltool.agents import IPPO, Agent
 from rltool.agents.learner import shipped
 from rltool.envs import EnvSettings, make_env
 from rltool.envs.critic_state import POLICY
-from rltool.envs.random_play import RandomPlayer
+from rltool.envs.random_play import RandomPlayer, groups_of
 from rltool.envs.resume_trial import why_no_exact_resume
 from rltool.envs.serial import SerialEnvs
 from rltool.envs.teams import TeamEnv
 from rltool.errors import UsageError
 from rltool.seeding import global_streams_seeded
 from rltool.spaces import Layout
+from rltool.spaces.treatment import check_input_count, describe_parts
 from rltool.trainers.checkup.findings import Finding, findings_of, unbounded_actions
 from rltool.trainers.checkup.play import Play
 from rltool.trainers.checkup.raw import raw_findings
 from rltool.trainers.checkup.second_copy import second_copy_findings
-from rltool.trainers.config import is_one_a_process
+from rltool.trainers.config import is_made_once
 
 _USUAL_STEPS, _USUAL_SECONDS = 5000, 5.0
 _LONGEST_REPLAY = 300
@@ -34,6 +35,7 @@ class Report:
     """What comes after `findings` is missing where an error has stopped the play."""
 
     spaces: list[str]
+    treatments: list[str]  # how each part of the observation reaches a network
     agents: list[str]
     findings: list[Finding] = field(default_factory=list)
     play: Play | None = None
@@ -53,8 +55,11 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
     """Without `steps`, it plays 5,000 of each copy, or as many as fit in five seconds."""
     began = time.monotonic()
     with global_streams_seeded(seed), make_env(settings) as env:
-        report = Report(_spaces(env), _fitting_agents(env), list(unbounded_actions(env)))
+        report = Report(_spaces(env), _treatments(env), _fitting_agents(env))
+        report.findings += unbounded_actions(env)
         try:
+            for group in groups_of(env):
+                check_input_count(group.observations.leaves)
             env.reset(seed)
             play = Play(env, seed)
             if steps:
@@ -72,7 +77,7 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
             report.findings.append(Finding("error", problem, remedy))
     if report.play:
         patience = _LEAST_PATIENCE_S + 5 * (time.monotonic() - began)
-        if not (settings.exclusive or is_one_a_process(settings)):
+        if not is_made_once(settings):
             report.findings += second_copy_findings(settings, seed, _replay_length(play))
         advised = replace(settings, **report.advised_settings)
         report.exact_resume = _exact_resume(advised, play, why_no_snapshot, patience)
@@ -87,6 +92,11 @@ def _spaces(env: Any) -> list[str]:
     if isinstance(env, TeamEnv):
         return list(map(str, env.groups))
     return [f"observations {env.observations}, actions {env.actions.layout}"]
+
+
+def _treatments(env: Any) -> list[str]:
+    lines = (line for each in groups_of(env) for line in describe_parts(each.observations.leaves))
+    return list(dict.fromkeys(lines))
 
 
 def _fitting_agents(env: Any) -> list[str]:

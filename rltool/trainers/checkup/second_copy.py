@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from rltool.envs import EnvSettings, make_env
+from rltool.errors import UsageError
 from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.trainers.checkup.findings import Finding
 from rltool.trainers.checkup.twins import Mismatch, compare_copies
@@ -23,7 +24,7 @@ def second_copy_findings(settings: EnvSettings, seed: int, steps: int) -> Iterat
         mismatch = _compare_fresh_copies(settings, seed, steps)
     except _CannotBeMade as error:
         problem = f"A second copy of the env cannot be made: {error}"
-        yield Finding("warning", problem, _ONE_COPY, _exclusive(settings))
+        yield Finding("warning", problem, _ONE_COPY, settings.changes_for_one_copy())
         return
     if mismatch is Mismatch.DISTURB:
         yield _disturbed(settings, seed, steps)
@@ -35,7 +36,7 @@ def second_copy_findings(settings: EnvSettings, seed: int, steps: int) -> Iterat
             "In __init__, draw from a generator with a fixed seed, such as "
             "np.random.default_rng(0). Draw what should vary in reset, from self.np_random. "
             f"Until then, {_ONE_COPY} A later rltool eval still makes another.",
-            _exclusive(settings),
+            settings.changes_for_one_copy(),
         )
 
 
@@ -54,19 +55,7 @@ def _disturbed(settings: EnvSettings, seed: int, steps: int) -> Finding:
             )
             return Finding("warning", problem, remedy, apart)
     remedy = f"Let each copy have its own. Until then, {_ONE_COPY}"
-    return Finding("warning", problem, remedy, _exclusive(settings))
-
-
-def _exclusive(settings: EnvSettings) -> dict[str, Any]:
-    """That setting, and the undoing of those that ask for more copies."""
-    changes: dict[str, Any] = {"exclusive": True}
-    if settings.num_envs not in (None, 1):
-        changes["num_envs"] = 1
-    if settings.processes:
-        changes["processes"] = None
-    if settings.vectorization == "async":
-        changes["vectorization"] = "auto"
-    return changes
+    return Finding("warning", problem, remedy, settings.changes_for_one_copy())
 
 
 def _compare_fresh_copies(settings: EnvSettings, seed: int, steps: int) -> Mismatch | None:
@@ -77,7 +66,9 @@ def _compare_fresh_copies(settings: EnvSettings, seed: int, steps: int) -> Misma
                 with global_streams_seeded(derive_seed(seed, "copy", index)):
                     copies.append(make_env(settings))
             except Exception as error:
-                raise _CannotBeMade(f"{type(error).__name__}: {error}") from None
+                own = error.__cause__ if isinstance(error, UsageError) else error
+                text = f"{type(own).__name__}: {own}" if own else str(error).partition("\n")[0]
+                raise _CannotBeMade(text) from None
             stack.callback(_close, copies[-1])
         try:
             return compare_copies(copies[0], copies[1], seed, steps)
