@@ -13,6 +13,7 @@ from rltool.arrays import Array, Observation, all_finite, copy_as, is_tensor, li
 from rltool.envs.exits import explain_exit
 from rltool.envs.faults import Overdue, call_within, culprit, explain_overdue, name_step
 from rltool.envs.infos import InfoEntry, Reading, by_key
+from rltool.envs.results import failed_unpacking
 from rltool.envs.signals import MASK_KEY, Lives, Masks, Watched
 from rltool.envs.snapshots import NoSnapshot, Snapshots
 from rltool.errors import UsageError
@@ -251,6 +252,8 @@ class BatchedEnv(ABC):
         """Adds the copy and the step to the error, or raises one that has them."""
         if isinstance(error, BadValue):
             raise error.at(self._when()) from None
+        if refusal := failed_unpacking(error):
+            raise refusal.at(self._when(), self._culprit(error)) from None
         if not isinstance(error, UsageError):
             moment = self._when() if self._steps else "in its first reset"
             if isinstance(error, SystemExit):

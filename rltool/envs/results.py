@@ -1,5 +1,6 @@
 """Reads what `step` and `reset` return beside the observation. Each refusal is a `BadValue`."""
 
+import dis
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -41,6 +42,20 @@ def unpack_reset(result: Any) -> tuple[Any, Any]:
         "The result",
         f" is {shown(result)}.\nThe env's reset must return two values: (observation, info).",
     )
+
+
+def failed_unpacking(error: BaseException) -> BadValue | None:
+    """The refusal of a result on which one of Gymnasium's wrappers, such as TimeLimit, failed."""
+    place = error.__traceback__
+    while place and place.tb_next:
+        place = place.tb_next
+    if place is None or not place.tb_frame.f_globals.get("__name__", "").startswith("gymnasium."):
+        return None
+    code = place.tb_frame.f_code
+    form = {"step": _FORM, "reset": "(observation, info)"}.get(code.co_name)
+    if form is None or dis.opname[code.co_code[place.tb_lasti]] != "UNPACK_SEQUENCE":
+        return None
+    return BadValue(f"The {code.co_name}", f" has the wrong form: {error}.\nIt must return {form}.")
 
 
 def name_reset(when: str) -> str:

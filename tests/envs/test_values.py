@@ -203,6 +203,13 @@ def test_a_step_of_another_form_is_refused(form, result, value):
     assert_refused(form, f"step returned {value}", result=result)
 
 
+@pytest.mark.parametrize(("result", "value"), [(None, "NoneType"), ((1, 2, 3, 4), "got 4")])
+def test_it_is_also_refused_under_a_wrapper_that_fails_on_it(result, value):
+    env = wrap_env([gymnasium.wrappers.TimeLimit(each, 9) for each in (Odd(), Odd(result=result))])
+    with pytest.raises(UsageError, match=f"step of env 1 at step 2 has the wrong form: .*{value}"):
+        play(env, 2)
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_the_info_of_a_reset_must_be_a_dict(form):
     with pytest.raises(UsageError, match=r"info of .*env \d after reset must be a dict, not 'go'"):
