@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from rltool.agents.learner import Learner, check_loss
-from rltool.arrays import is_tensor
+from rltool.arrays import all_finite, is_tensor
 from rltool.errors import UsageError
 from rltool.runs import RunDirectory
 from rltool.storage.states import arrays_in, check_same_shapes
@@ -64,7 +64,7 @@ class Trainee:
 
     def check_finite(self) -> None:
         tensors = (each for _, each in arrays_in(self.agent.state_dict()) if is_tensor(each))
-        if not all(each.isfinite().all() for each in tensors):
+        if not all(all_finite(each) for each in tensors if each.is_floating_point()):
             raise UsageError(
                 "Training diverged: the weights are not finite at timestep "
                 f"{self.agent.timesteps}, and were not saved.\nLower agent.learning_rate."
