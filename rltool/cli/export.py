@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> int:
     if normalizers:
         say(
             f"The env's own code applies {' and '.join(normalizers)}, whose statistics from "
-            "training were not saved. Train with preprocessor=standard in its place."
+            "training were not saved. Train on the env without that, and let rltool scale."
         )
     say(
         f"Checked in {export.runtime}: the largest difference from the policy is "

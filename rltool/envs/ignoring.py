@@ -100,8 +100,12 @@ def _without(observation: Any, path: Path) -> Any:
     return observation
 
 
-def _hides_mask(observation: Any, paths: set[Path]) -> bool:
-    return (MASK_KEY,) in paths and isinstance(observation, Mapping) and MASK_KEY in observation
+def _hidden_mask(observation: Any, paths: set[Path]) -> Any:
+    if (POLICY, MASK_KEY) in paths and isinstance(observation, Mapping):
+        observation = observation.get(POLICY)
+    elif (MASK_KEY,) not in paths:
+        return None
+    return observation.get(MASK_KEY) if isinstance(observation, Mapping) else None
 
 
 class _WithoutKeys(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -122,8 +126,9 @@ class _WithoutKeys(gymnasium.Wrapper[Any, Any, Any, Any]):
         if not isinstance(result, tuple | list) or len(result) < 2:
             return result
         observation, *signals, info = result
-        if _hides_mask(observation, self._paths) and isinstance(info, Mapping | None):
-            info = {**(info or {}), MASK_KEY: observation[MASK_KEY]}
+        mask = _hidden_mask(observation, self._paths)
+        if mask is not None and isinstance(info, Mapping):
+            info = {**info, MASK_KEY: mask}
         for path in self._paths:
             observation = _without(observation, path)
         return observation, *signals, info
@@ -146,8 +151,8 @@ class _VectorWithoutKeys(VectorWrapper):
 
     def _with_mask(self, observation: Any, *rest: Any) -> Any:
         *signals, info = rest
-        if _hides_mask(observation, self._paths):
-            info = {**by_key(info), MASK_KEY: observation[MASK_KEY]}
+        if (mask := _hidden_mask(observation, self._paths)) is not None:
+            info = {**by_key(info), MASK_KEY: mask}
         return observation, *signals, info
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any, Literal
 
 import gymnasium
@@ -58,7 +58,9 @@ def make_env(
             "observations use memory=frames, or the wrapper FrameStackObservation."
         )
     else:
-        env = _make_copies(settings, creator, count, render_mode, cores or 1)
+        with ExitStack() as opened:  # a copy may hold a port or a device
+            env = _make_copies(settings, creator, count, render_mode, cores or 1, opened)
+            opened.pop_all()
     if isinstance(env, BatchedEnv):
         try:
             _configure(env, settings, atari)
@@ -108,15 +110,22 @@ def _make_atari(
 
 
 def _make_copies(
-    settings: EnvSettings, creator: Creator, count: int, render_mode: str | None, cores: int
+    settings: EnvSettings,
+    creator: Creator,
+    count: int,
+    render_mode: str | None,
+    cores: int,
+    opened: ExitStack,
 ) -> Any:
+    """Each copy is entered in `opened`, which closes them if something fails."""
     is_batch = settings.vectorization == "native" or creator.makes_only_batches
     first = creator.make_batch(count, render_mode) if is_batch else creator.make_one(render_mode)
-    interface = _interface_of(first, settings)
+    interface = _interface_of(_entered(opened, first), settings)
     if interface.takes_copies:
-        _refuse_for_teams(first, settings, "sync", "ignore_keys")
+        _refuse_for_teams(settings, "sync", "ignore_keys")
+        settings.check_may_copy(count)
         check_renders(first, render_mode, settings.id)
-        copies = _with_further_copies(first, [creator.make_one] * (count - 1), settings)
+        copies = [first, *(_entered(opened, creator.make_one()) for _ in range(count - 1))]
         keys = settings.ignore_keys
         return interface.adapt(team_ignoring_keys(copies, keys) if keys else copies)
     adapted = interface.adapt(first)
@@ -124,48 +133,49 @@ def _make_copies(
         check_renders(adapted, render_mode, settings.id)
         return _finish_vector(adapted, settings)
     if not isinstance(adapted, gymnasium.Env):
-        _refuse_for_teams(adapted, settings, "native")
+        _refuse_for_teams(settings, "native")
         _check_count(adapted, settings)
         check_renders(first, render_mode, settings.id)
         return adapted
     if settings.vectorization == "native":
-        adapted.close()
         raise UsageError(f"{settings.id} is not a vector env. Use env.vectorization=sync.")
+    settings.check_may_copy(count)
     if is_batch and not settings.exclusive:  # its argument num_envs means something else
-        adapted.close()
-        adapted = interface.adapt(creator.make_one(render_mode))
+        opened.close()
+        adapted = interface.adapt(_entered(opened, creator.make_one(render_mode)))
 
     first = _finish_plain(adapted, settings, render_mode)
     makers = [
         functools.partial(_make_plain, settings, mode)
         for mode in [render_mode, *[None] * (count - 1)]
     ]
-    if settings.exclusive:
-        return SerialEnvs(_with_further_copies(first, makers[1:], settings))
+    if spreading := _spreading(settings, creator, count, 1 if render_mode else cores):
+        opened.pop_all()  # it closes its own
+        return SpreadEnvs(first, makers, *spreading)
+    return SerialEnvs([first, *(_entered(opened, make()) for make in makers[1:])])
+
+
+def _spreading(
+    settings: EnvSettings, creator: Creator, count: int, cores: int
+) -> tuple[int | None, str | None] | None:
+    """The processes and their start method, for copies that do not simply stay in this one."""
     if settings.vectorization == "async":
-        return SpreadEnvs(first, makers, None)
+        return None, None
     if settings.processes:
-        return SpreadEnvs(first, makers, settings.processes)
+        return settings.processes, None
     if settings.vectorization == "auto" and count > 1 and is_self_contained(creator, settings):
-        processes = usual_processes(creator, count, 1 if render_mode else cores)
-        return SpreadEnvs(first, makers, processes, "fork" if processes > 1 else None)
-    return SerialEnvs(_with_further_copies(first, makers[1:], settings))
+        processes = usual_processes(creator, count, cores)
+        return processes, "fork" if processes > 1 else None
+    return None
 
 
-def _with_further_copies(
-    first: Any, makers: Sequence[Callable[[], Any]], settings: EnvSettings
-) -> list[Any]:
-    """If one fails, the others let go of their ports and devices."""
-    copies = [first]
-    try:
-        settings.check_may_copy(1 + len(makers))
-        for make in makers:
-            copies.append(make())
-    except BaseException:
-        for copy in copies:
-            copy.close()
-        raise
-    return copies
+def _entered(opened: ExitStack, env: Any) -> Any:
+    def close() -> None:
+        with suppress(Exception):  # the failure that leads here matters more
+            env.close()
+
+    opened.callback(close)
+    return env
 
 
 def _interface_of(env: Any, settings: EnvSettings) -> Interface:
@@ -206,24 +216,21 @@ def _finish_vector(env: Any, settings: EnvSettings) -> Any:
         problem = "env.max_episode_steps cannot apply. Give its own copies a time limit"
     else:
         return VectorEnvs(_wrap(env, settings))
-    env.close()
     raise UsageError(f"{settings.id} is a vector env already, so {problem}.")
 
 
 def _check_count(env: Any, settings: EnvSettings) -> None:
     if settings.num_envs not in (None, env.num_envs):
-        env.close()
         raise UsageError(
             f"{settings.id} is a vector env already, with {env.num_envs} copies. Set "
             f"env.num_envs={env.num_envs}, or let it take an argument num_envs."
         )
 
 
-def _refuse_for_teams(env: Any, settings: EnvSettings, vectorization: str, *taken: str) -> None:
+def _refuse_for_teams(settings: EnvSettings, vectorization: str, *taken: str) -> None:
     for name in settings.changed():
         value = getattr(settings, name)
         if name not in _FOR_TEAMS + taken and (name, value) != ("vectorization", vectorization):
-            env.close()
             raise UsageError(
                 f"env.{name} cannot apply to {settings.id}, an env of several agents. Leave it "
                 "out; the env's own arguments go in env.kwargs."

@@ -30,6 +30,6 @@ def unlisted_normalizers(env: Any, settings: EnvSettings) -> list[str]:
 def warn_of_unsaved_statistics(name: str) -> None:
     logging.getLogger("rltool").warning(
         "%s keeps statistics that no checkpoint holds, and logged returns are those after the "
-        "wrappers. Leave it out: preprocessor=standard has neither fault.",
+        "wrappers. Leave it out and rely on preprocessor=standard, which has neither fault.",
         name,
     )

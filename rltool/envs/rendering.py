@@ -38,5 +38,4 @@ def check_renders(env: Any, mode: str | None, name: str) -> None:
         problem = "it needs a render method, and a constructor that takes render_mode"
     else:
         return
-    env.close()
     raise UsageError(f"{name} cannot render as {mode}: {problem}.")

@@ -113,6 +113,12 @@ def test_settings_for_more_copies_are_refused(rltool, words, remedy):
     assert rltool("train", *EXCLUSIVE, *words, remedy).status == 0
 
 
+@pytest.mark.parametrize("mistake", ["env.ignore_keys=[none]", "agent=sac", "env.wrapper=dm"])
+def test_the_copy_is_closed_after_a_refusal(rltool, mistake):
+    assert rltool("train", *EXCLUSIVE, mistake).status == 2
+    assert made() == 1 and not Path("licence").exists()
+
+
 def test_whatever_would_train_side_by_side_is_refused(rltool, monkeypatch):
     sweep = "train", "-m", *EXCLUSIVE, "seed=0,1", "hydra/launcher=submitit_local"
     rltool(*sweep).assert_refused("env.exclusive=true", "Leave hydra/launcher out")
