@@ -23,15 +23,17 @@ def run(arguments: Namespace) -> int:
         # These import torch, which a mistake in the command line should not wait for.
         from rltool.policy.export import export_policy
         from rltool.policy.loading import open_policy
+        from rltool.storage.origins import without_folders
 
         statistics = settings.get("vec_normalize")
         opened = open_policy(settings["checkpoint"], trust, vec_normalize=statistics)
         policy = _chosen(opened.policy, settings.get("agent"))
-        env = opened.checkpoint.description.get("env") or {}
+        env = without_folders(opened.checkpoint.description.get("env") or {})
         normalizers = [*map(str, opened.checkpoint.description.get("env_normalizers") or ())]
         wrappers = [*normalizers, *_wrappers(env)] if env else None
         facts = {"algorithm": opened.algorithm, "env": env.get("id"), "wrappers": wrappers}
-        export = export_policy(policy, output, facts)
+        with opened.checkpoint.guarded():  # the exporters import optional packages as they go
+            export = export_policy(policy, output, facts)
 
     unknown = "those of training, which the file does not name"
     print_table(

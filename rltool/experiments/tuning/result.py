@@ -5,12 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from rltool.errors import UsageError
 from rltool.experiments.tuning.plan import Plan
 from rltool.experiments.tuning.search import Finalist
 from rltool.storage import write_atomically, write_json
+from rltool.storage.documents import dump_yaml
 
 
 @dataclass(frozen=True)
@@ -70,6 +69,6 @@ def _write_experiment(winner: Finalist, file: Path) -> None:
     changes = [f"#   {key}={value}\n" for key, value in winner.values.items()]
     heading = f"# Found by rltool tune ({winner.name})\n{''.join(changes)}"
     config = {key: value for key, value in winner.config.items() if value and key != "seed"}
-    text = yaml.safe_dump({"preset": "none"} | config, sort_keys=False, allow_unicode=True)
+    text = dump_yaml({"preset": "none"} | config)
     with write_atomically(file) as scratch:
         scratch.write_text(heading + text, encoding="utf-8")
