@@ -41,6 +41,9 @@ ATTRIBUTES = {
     "a state's size": {"state": lambda self: 0, "state_space": 4},
     "a state of a player": {"state": of_a_player, "state_space": spaces.Discrete(4)},
     "properties": {"state": property(unready), "config": property(unready), "send": 0, "recv": 0},
+    "critic_only": {"critic_only": True},
+    "masks of a player": {"action_masks": of_a_player},
+    "masks as a property": {"action_masks": property(unready)},
     "masks as data": {"action_masks": [[1, 0]]},
 }
 
