@@ -1,8 +1,11 @@
 """How a process and its workers hand over a step in microseconds: shared arrays, and a bell."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Sequence
+from multiprocessing.heap import Arena
+from multiprocessing.util import Finalize
 from typing import Any
 
 import numpy as np
@@ -14,15 +17,27 @@ _ALIGNMENT = 128
 class SharedArrays:
     """Goes to a worker as it starts, and there gives views of the same memory."""
 
-    def __init__(self, context: Any, formats: Sequence[tuple[tuple[int, ...], DTypeLike]]) -> None:
+    def __init__(self, formats: Sequence[tuple[tuple[int, ...], DTypeLike]]) -> None:
         self._places, size = [], 0
         for shape, dtype in formats:
             self._places.append((shape, dtype, size))
             size += math.ceil(math.prod(shape) * np.dtype(dtype).itemsize / _ALIGNMENT) * _ALIGNMENT
-        self._memory = context.RawArray("b", size)
+        self._memory = _shared_memory(size)
 
     def arrays(self) -> list[np.ndarray]:
-        return [np.ndarray(shape, dtype, self._memory, at) for shape, dtype, at in self._places]
+        memory = self._memory.buffer
+        return [np.ndarray(shape, dtype, memory, at) for shape, dtype, at in self._places]
+
+
+def _shared_memory(size: int) -> Any:
+    """On Linux it is not in /dev/shm, where a page that finds no room kills the process."""
+    if not hasattr(os, "memfd_create"):
+        return Arena(size)
+    descriptor = os.memfd_create("rltool")
+    os.ftruncate(descriptor, size)
+    arena = Arena(size, descriptor)
+    Finalize(arena, os.close, [descriptor])
+    return arena
 
 
 class Bell:
@@ -37,7 +52,11 @@ class Bell:
     _BETWEEN_CHECKS_S = 0.2
 
     def __init__(self, context: Any, spins: bool) -> None:
-        self._semaphore, self._spins = context.Semaphore(0), spins
+        try:
+            self._semaphore = context.Semaphore(0)
+        except (ImportError, OSError):  # /dev/shm is full, or a container has none
+            self._semaphore = _PipeSemaphore(context)
+        self._spins = spins
         self._to_skip = self._penalty = 0
 
     def ring(self) -> None:
@@ -60,3 +79,16 @@ class Bell:
             if not may_ring():
                 return bool(acquire(False))
         return True
+
+
+class _PipeSemaphore:
+    """Slower than a real one, and for one waiter only."""
+
+    def __init__(self, context: Any) -> None:
+        self._reader, self._writer = context.Pipe(duplex=False)
+
+    def release(self) -> None:
+        self._writer.send_bytes(b".")
+
+    def acquire(self, block: bool, timeout: float = 0) -> bool:
+        return bool(self._reader.poll(timeout if block else 0) and self._reader.recv_bytes())

@@ -22,13 +22,25 @@ from rltool.envs.faults import culprit, name_step
 from rltool.envs.snapshots.holder import Holder, Mark, Tables
 from rltool.seeding import derive_seed
 from rltool.spaces import ActionCodec
+from rltool.stdio import outlast_lost_output
+from rltool.storage.search_path import end_safe_start
 
 Maker = Callable[[], gymnasium.Env[Any, Any]]
 
 # The words that the two share: the number of the step to take, or 0 where the pipe has a
 # request; and whether the pipe has an answer.
 STEP, HAS_ANSWER = range(2)
+_WORDS_OF_A_ROW = 16  # so that no two workers write to one cache line
 _FITS_IN_ANY_PIPE = 4096
+
+
+def shared_arrays(rows: int, formats: Sequence[Any]) -> SharedArrays:
+    """The words of all workers come first."""
+    return SharedArrays([((rows, _WORDS_OF_A_ROW), np.int64), *formats])
+
+
+def words_in(shared: SharedArrays, rows: range) -> Any:
+    return shared.arrays()[0][rows.start].data
 
 
 class InWorker(Copies):
@@ -37,7 +49,7 @@ class InWorker(Copies):
     def __init__(self, makers: Sequence[Maker], rows: range, shared: SharedArrays) -> None:
         self.steps = 0
         super().__init__([make() for make in makers], rows.start, lambda: name_step(self.steps))
-        self._action, self._rewards, *reached = shared.arrays()
+        _, self._action, self._rewards, *reached = shared.arrays()
         self._reached = tuple(reached)
         self._holder = Holder(lambda: self.envs)
 
@@ -90,14 +102,15 @@ def serve(
     seed: int,
     shared: SharedArrays,
     pipe: Any,
-    words: Any,
     asked: Bell,
     answered: Bell,
 ) -> None:
+    end_safe_start()
+    outlast_lost_output()
     _leave_stopping_to_parent()
     _seed_global_streams(seed)
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
-    copies, method = None, "start"
+    copies, method, words = None, "start", words_in(shared, rows)
     while method != "close":
         message = None
         try:

@@ -42,6 +42,6 @@ def _can_fork() -> bool:
         return False
     try:
         multiprocessing.get_context("fork").Semaphore()
-    except (ImportError, OSError):  # some containers have no shared memory
+    except (ImportError, OSError):  # /dev/shm is full or missing, and workers would be slow
         return False
     return True

@@ -14,12 +14,12 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from rltool.arrays import Array, Observation
 from rltool.envs.batched import Outcome
-from rltool.envs.channel import SharedArrays
-from rltool.envs.in_worker import Maker
+from rltool.envs.in_worker import Maker, shared_arrays
 from rltool.envs.serial import SerialEnvs
 from rltool.envs.snapshots import Snapshots
 from rltool.envs.snapshots.holder import Holder, Mark, Tables
 from rltool.envs.worker import Worker
+from rltool.storage.search_path import children_start_safely
 
 
 class SpreadEnvs(SerialEnvs):
@@ -52,7 +52,8 @@ class SpreadEnvs(SerialEnvs):
             if not own:
                 first.close()  # a simulator may allow one a process, and a fork would inherit it
             if others:
-                self._start_workers(others, makers, start_method, spins=self._has_own)
+                with children_start_safely():
+                    self._start_workers(others, makers, start_method, spins=self._has_own)
             self._local.extend([make() for make in makers[1 : own.stop]])
             for worker in self._workers:
                 worker.answer()
@@ -65,8 +66,8 @@ class SpreadEnvs(SerialEnvs):
     ) -> None:
         context = multiprocessing.get_context(start_method or _usual_start_method())
         action = (self.num_envs, self.actions.size), self.actions.dtype
-        shared = SharedArrays(context, [action, ((self.num_envs,), float), *self._formats])
-        self._action, self._rewards, *self._reached = shared.arrays()
+        shared = shared_arrays(self.num_envs, [action, ((self.num_envs,), float), *self._formats])
+        _, self._action, self._rewards, *self._reached = shared.arrays()
         for rows in shares:
             # Unless it is forked, a worker gets them by pickle, and settings may hold lambdas.
             own_makers = [CloudpickleWrapper(makers[row]) for row in rows]
@@ -124,6 +125,8 @@ class SpreadEnvs(SerialEnvs):
         return super().render() if self._has_own else self._workers[0].call("render")
 
     def close(self) -> None:
+        # The shared memory goes with its last view.
+        self._action, self._rewards, self._reached = np.empty(0), np.empty(0), []
         with ExitStack() as stack:  # each is closed, whatever the others raise
             for worker in self._workers:
                 worker.ask_to_close()

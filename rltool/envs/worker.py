@@ -12,7 +12,7 @@ import numpy as np
 
 from rltool.envs.channel import Bell, SharedArrays
 from rltool.envs.faults import PATIENCE_S, WorkerTraceback, explain_death
-from rltool.envs.in_worker import HAS_ANSWER, STEP, Maker, serve
+from rltool.envs.in_worker import HAS_ANSWER, STEP, Maker, serve, words_in
 from rltool.envs.snapshots import NoSnapshot
 from rltool.errors import UsageError
 from rltool.seeding import derive_seed
@@ -33,11 +33,11 @@ class Worker:
         self.rows, self._when = rows, when
         self._name = f"env {rows[0]}" if len(rows) == 1 else f"envs {rows[0]} to {rows[-1]}"
         self._asked, self._answered = Bell(context, spins), Bell(context, spins)
-        self._words = context.RawArray("q", 2)
+        self._words = words_in(shared, rows)
         self._pipe, far_end = context.Pipe()
         # From the state of NumPy's global stream, which a run has seeded, and without moving it.
         seed = derive_seed(int(np.random.get_state()[1][0]), "worker", rows.start)  # type: ignore[index]
-        line = far_end, self._words, self._asked, self._answered
+        line = far_end, self._asked, self._answered
         self._process = context.Process(target=serve, args=(makers, rows, seed, shared, *line))
         self._owes_answer = True
         self._blamed: tuple[BaseException | None, str] = (None, "")
@@ -109,6 +109,7 @@ class Worker:
         self._kill()
         self._pipe.close()
         self._process.close()
+        self._words = self._words.tolist()  # which lets go of the shared memory
         self._owes_answer = False
 
 

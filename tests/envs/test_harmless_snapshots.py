@@ -2,11 +2,13 @@
 
 import csv
 import logging
+import pickle
 import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
 
+import cloudpickle
 import gymnasium
 import numpy as np
 import pytest
@@ -357,6 +359,71 @@ def test_what_cannot_be_found_again_gives_no_snapshot(what, reason):
     with maker(Holds, "one copy", what=what)() as env:
         env.reset()
         assert reason in env.why_no_snapshot
+
+
+def as_first_released(env):
+    """That release pickled the outline, and then every attribute whole."""
+    *head, _ = pickle.loads(env.snapshot())
+    (own,) = env.envs
+    state = pickle.dumps(type(own).__name__) + cloudpickle.dumps(([(vars(own), {})], []))
+    return pickle.dumps((*head, state))
+
+
+def test_a_released_snapshot_swaps_no_file_either():
+    make = maker(Logs, "one copy")
+    with make() as env, make() as fresh:
+        env.reset(seed=1)
+        story(env, 3)
+        assert fresh.restore(as_first_released(env))
+        story(fresh, 1)
+        assert fresh.observation[0].item() == 4
+    assert Path("steps.log").read_text().count("step") == 4
+
+
+def test_nor_does_it_bring_back_a_dead_path(caplog):
+    with maker(Scratch, "one copy")() as env:
+        env.reset(seed=1)
+        data = as_first_released(env)
+    with maker(Scratch, "one copy")() as fresh:
+        assert not fresh.restore(data)
+    assert "is gone" in caplog.text
+
+
+class Pair:
+    """Two agents, in PettingZoo's parallel form."""
+
+    possible_agents = ("a", "b")
+
+    def __init__(self):
+        self.table, self.wanted = TABLE, int(Path("wanted").read_text())
+
+    def observation_space(self, agent):
+        return Base.observation_space
+
+    def action_space(self, agent):
+        return Base.action_space
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        return dict.fromkeys(self.agents, np.zeros(1)), {agent: {} for agent in self.agents}
+
+    def step(self, actions):
+        raise NotImplementedError
+
+    def close(self):
+        pass
+
+
+def test_a_team_leaves_out_its_table_and_heeds_changed_data(caplog):
+    make = partial(make_env, EnvSettings(id=f"{__name__}:Pair", num_envs=2))
+    Path("wanted").write_text("3")
+    (env := make()).reset(seed=1)
+    data = env.snapshot()
+    assert len(data) < 20_000
+    assert make().restore(data)
+    Path("wanted").write_text("4")
+    assert not make().restore(data)
+    assert "Pair.wanted changed" in caplog.text
 
 
 def run(cls, timesteps, **env):
