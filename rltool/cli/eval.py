@@ -9,7 +9,6 @@ from rltool.cli.settings import read_settings
 from rltool.errors import UsageError
 from rltool.storage import write_json
 from rltool.storage.outputs import check_output
-from rltool.storage.search_path import folders_closed
 
 
 def run(arguments: Namespace) -> int:
@@ -22,8 +21,7 @@ def run(arguments: Namespace) -> int:
 
     with stdout.status("Starting") as status:  # it draws only on a terminal
         # It imports torch, which a mistake in the command line should not wait for.
-        with folders_closed():  # torch's optional imports must not find a stranger's files
-            from rltool.trainers import evaluate_checkpoint
+        from rltool.trainers import evaluate_checkpoint
 
         result = evaluate_checkpoint(
             settings.pop("checkpoint"),

@@ -7,6 +7,7 @@ from typing import Any, Self
 from yaml.representer import RepresenterError
 
 from rltool.errors import UsageError
+from rltool.runs.upgrades import under_rules_of
 from rltool.storage.checkpoints import find_checkpoint
 from rltool.storage.documents import dump_yaml, parse_yaml
 from rltool.storage.search_path import open_folders
@@ -60,6 +61,7 @@ class SavedConfig(SignedConfig):
 
     def adopt(self) -> dict[str, Any]:
         """The values, to run. The user's modules were importable from where the run started."""
-        if self.working_directory is not None:
-            open_folders(Path(self.working_directory))
-        return self.values
+        if self.working_directory is None:  # no run wrote it
+            return self.values
+        open_folders(Path(self.working_directory))
+        return under_rules_of(self.values, self.values)

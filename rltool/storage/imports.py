@@ -77,9 +77,7 @@ def _import(name: str) -> ModuleType:
     if not all(part.isidentifier() for part in name.split(".")):
         raise UsageError(f"{name} is not the name of a module or of a .py file.")
     package = name.partition(".")[0]
-    # Naming a library is no reason to let its optional imports find the files that lie here.
-    is_library = is_well_known_package(package) or package == "torch" or are_folders_closed()
-    if not (is_library and (package in sys.modules or importlib.util.find_spec(package))):
+    if not _is_library(package):
         open_folders(Path.cwd(), module=name)
     try:
         with nullcontext() if name in sys.modules or package == "rltool" else importing(name):
@@ -93,11 +91,24 @@ def _import(name: str) -> ModuleType:
         raise UsageError(f"There is no module {name}. {advice}") from None
 
 
+def _is_library(package: str) -> bool:
+    """Naming one is no reason to let its optional imports find the files that lie here."""
+    if is_well_known_package(package) or package == "torch":
+        return package in sys.modules or importlib.util.find_spec(package) is not None
+    if not are_folders_closed():
+        return False
+    found = importlib.util.find_spec(package)
+    places = (found.submodule_search_locations or [found.origin or ""]) if found else []
+    return any(Path(place).parent != Path.cwd() for place in places)
+
+
 def import_file(path: Path) -> ModuleType:
     check_permitted(str(path))
     if (present := find_file(path)) is None:
         raise UsageError(f"There is no file {path}. Check the path, or run from its folder.")
     path = present
+    if path.is_relative_to(Path.cwd()) or not are_folders_closed():
+        open_folders(Path.cwd())
     # An env's pickle holds the module's name, so the folder is part of it only where it must be.
     portable, unique = (
         f"{_FILE_MODULE_PREFIX}{zlib.crc32(bytes(each)):08x}" for each in (Path(path.name), path)
@@ -105,9 +116,8 @@ def import_file(path: Path) -> ModuleType:
     name = unique if portable in sys.modules else portable
     for loaded in ("__main__", path.stem, portable, unique):
         if getattr(sys.modules.get(loaded), "__file__", None) == str(path):
+            open_folders(path.parent)
             return sys.modules[loaded]
-    if path.is_relative_to(Path.cwd()) or not are_folders_closed():
-        open_folders(Path.cwd())
     in_package = name_in_package(path)
     open_folders(path.parent)  # for the files beside it
     # Under its own name where that is free, so that `register(entry_point="file:Env")` finds it.

@@ -15,6 +15,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+import numpy as np
+
 from rltool.storage.trust import is_well_known_package
 
 _SAFE_PATH, _SET_BY_RLTOOL = "PYTHONSAFEPATH", "rltool"
@@ -23,10 +25,11 @@ _SAFE_PATH, _SET_BY_RLTOOL = "PYTHONSAFEPATH", "rltool"
 class _UsersCode:
     """While folders are closed, finds in them the code that the user names, and its imports."""
 
-    def __init__(self, reopen_for_children: ExitStack) -> None:
+    def __init__(self, reopening: ExitStack, is_strict: bool) -> None:
         self.folders: list[Path] = []
         self.names: set[str] = set()
-        self.reopen_for_children = reopen_for_children
+        self.reopening = reopening  # what is undone once the user's own code comes in
+        self.is_strict = is_strict
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if path is not None or is_well_known_package(name):
@@ -56,27 +59,32 @@ def open_folders(*folders: Path, module: str | None = None) -> None:
 
     They come last, so that a stray file hides no installed package.
     """
-    users_code = _users_code()
-    if users_code is None:
+    end_safe_start()  # the programs that an env starts are the user's own
+    if users_code := _users_code():
+        users_code.reopening.close()
+    if users_code is None or not users_code.is_strict:
         sys.path.extend(each for each in dict.fromkeys(map(str, folders)) if each not in sys.path)
         return
     users_code.folders += [folder for folder in folders if folder not in users_code.folders]
     if module is not None:
         users_code.names.add(module.partition(".")[0])
-    users_code.reopen_for_children.close()  # the programs that an env starts are the user's own
 
 
 def are_folders_closed() -> bool:
-    return _users_code() is not None
+    """Whether they stay so for all but the user's own code."""
+    return (users_code := _users_code()) is not None and users_code.is_strict
 
 
 def _users_code() -> _UsersCode | None:
-    return next((each for each in sys.meta_path if isinstance(each, _UsersCode)), None)
+    return next((each for each in reversed(sys.meta_path) if isinstance(each, _UsersCode)), None)
 
 
 @contextmanager
-def folders_closed(file: Path | None = None) -> Iterator[None]:
-    """Closes the working directory and the folders that hold `file`, but none inside them."""
+def folders_closed(file: Path | None = None, until_needed: bool = False) -> Iterator[None]:
+    """Closes the working directory and the folders that hold `file`, but none inside them.
+
+    With `until_needed`, all is as before from the moment that the user's own code is wanted.
+    """
     closed = {Path.cwd()}
     if file is not None:
         closed |= {folder.resolve() for folder in file.absolute().parents}
@@ -87,28 +95,28 @@ def folders_closed(file: Path | None = None) -> Iterator[None]:
         return Path(entry).resolve() not in closed
 
     with ExitStack() as stack:
-        for_children = stack.enter_context(ExitStack())
-        for_children.enter_context(children_start_safely())
+        reopening = stack if until_needed else stack.enter_context(ExitStack())
+        reopening.enter_context(children_start_safely())
         if inherited := os.environ.get("PYTHONPATH"):
             os.environ["PYTHONPATH"] = os.pathsep.join(filter(is_open, inherited.split(os.pathsep)))
-            for_children.callback(os.environ.update, PYTHONPATH=inherited)
+            reopening.callback(os.environ.update, PYTHONPATH=inherited)
         if not are_folders_closed():
-            sys.meta_path.append(finder := _UsersCode(for_children))
+            sys.meta_path.append(finder := _UsersCode(reopening, is_strict=not until_needed))
             stack.callback(sys.meta_path.remove, finder)
-        before = sys.path.copy()
-        sys.path[:] = filter(is_open, map(str, before))
-        try:
-            yield
-        finally:
-            sys.path[:] = before + [entry for entry in sys.path if entry not in before]
+        stack.callback(_restore_path, sys.path.copy())
+        sys.path[:] = filter(is_open, map(str, sys.path))
+        yield
+
+
+def _restore_path(before: list[str]) -> None:
+    sys.path[:] = before + [entry for entry in sys.path if entry not in before]
 
 
 def _installation() -> set[Path]:
     """Where Python and the packages lie, which stays open even if a run is kept there."""
-    import numpy as np
-
     own = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return {Path(folder).resolve() for folder in (*own, Path(np.__file__).parents[1])}
+    packages = Path(np.__file__).parents[1], Path(__file__).parents[2]
+    return {Path(folder).resolve() for folder in (*own, *packages)}
 
 
 @contextmanager

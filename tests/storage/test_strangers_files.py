@@ -3,13 +3,16 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import gymnasium
 import pytest
 
 import rltool
+from rltool.cli.strangers import strangers_files_kept_out
 from rltool.errors import UsageError
+from rltool.storage import locate
 from rltool.storage.checkpoints import Checkpoint, write_checkpoint
 from rltool.storage.search_path import folders_closed
 from rltool.trainers import evaluate_checkpoint, train
@@ -179,3 +182,14 @@ def test_python_dash_m_does_not_search_this_folder(theirs, ran):
     result = subprocess.run(command, capture_output=True, text=True)
     assert "There is no env Unknown-v0" in result.stderr
     assert ran() == []
+
+
+def test_a_command_keeps_this_folder_closed_until_it_names_the_users_code(theirs, monkeypatch):
+    Path("mine.py").write_text("import my_rules; PAY = my_rules.PAY")
+    Path("my_rules.py").write_text("PAY = 2")
+    monkeypatch.syspath_prepend("")
+    with strangers_files_kept_out(["train", "init_from=theirs"]):
+        locate("rltool.agents.PPO")
+        assert find_spec("my_rules") is None
+        assert locate("mine.py:PAY") == 2
+        assert (sys.path[0], os.environ.get("PYTHONSAFEPATH")) == ("", None)
