@@ -90,6 +90,8 @@ def folders_closed(file: Path | None = None, until_needed: bool = False) -> Iter
         closed |= {folder.resolve() for folder in file.absolute().parents}
         closed |= set(file.resolve().parents)
     closed -= _installation()
+    if until_needed:  # a training's workers import rltool itself
+        closed.discard(Path(__file__).resolve().parents[2])
 
     def is_open(entry: str) -> bool:
         return Path(entry).resolve() not in closed
@@ -115,8 +117,7 @@ def _restore_path(before: list[str]) -> None:
 def _installation() -> set[Path]:
     """Where Python and the packages lie, which stays open even if a run is kept there."""
     own = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    packages = Path(np.__file__).parents[1], Path(__file__).parents[2]
-    return {Path(folder).resolve() for folder in (*own, *packages)}
+    return {Path(folder).resolve() for folder in (*own, Path(np.__file__).parents[1])}
 
 
 @contextmanager
