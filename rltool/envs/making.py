@@ -55,7 +55,8 @@ def make_env(
     elif settings.frame_stack is not None:
         raise UsageError(
             f"env.frame_stack is for Atari games, and {settings.id} is none. For a history of "
-            "observations use memory=frames, or the wrapper FrameStackObservation."
+            "observations use the wrapper FrameStackObservation, or with an off-policy agent "
+            "memory=frames."
         )
     else:
         with ExitStack() as opened:  # a copy may hold a port or a device
@@ -239,15 +240,24 @@ def _refuse_for_teams(settings: EnvSettings, vectorization: str, *taken: str) ->
 
 def _wrap(env: Any, settings: EnvSettings) -> Any:
     is_vector = isinstance(env, VectorEnv)
-    misfit, other_mode = (gymnasium.Wrapper, "sync") if is_vector else (VectorWrapper, "native")
+    misfit = gymnasium.Wrapper if is_vector else VectorWrapper
     for wrapper in settings.wrapper_recipes():
         if inspect.isclass(wrapper.target) and issubclass(wrapper.target, misfit):
-            kind = "single envs" if is_vector else "vector envs"
-            raise UsageError(
-                f"{wrapper.name} wraps {kind}: it needs env.vectorization={other_mode}."
-            )
+            raise _other_kind_of_wrapper(wrapper.name, settings, is_vector)
         try:
             env = wrapper.build(env)
         except SystemExit as error:
             raise exit_explained(wrapper.name, error) from error
     return ignoring_keys(env, settings.ignore_keys) if settings.ignore_keys else env
+
+
+def _other_kind_of_wrapper(name: str, settings: EnvSettings, is_vector: bool) -> UsageError:
+    """The other vectorization is advised only where the env has that form."""
+    wraps, found = ("single", "vector") if is_vector else ("vector", "single")
+    advice = "Use one of gymnasium.wrappers" + (".vector" if is_vector else "")
+    creator = Creator(settings)
+    if is_vector and settings.vectorization == "native" and not creator.makes_only_batches:
+        advice += ", or env.vectorization=sync"
+    elif not is_vector and getattr(creator.source, "vector_entry_point", None):
+        advice += ", or env.vectorization=native"
+    return UsageError(f"{name} wraps {wraps} envs, and this is a {found} env. {advice}.")

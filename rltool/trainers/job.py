@@ -113,7 +113,7 @@ def _training_mode(headless: bool) -> RenderMode:
     except UsageError:
         raise UsageError(
             "trainer.headless=false opens a window, and there is no display. Use "
-            "trainer.eval_video=true to watch in TensorBoard."
+            "trainer.eval_video=true in its place, to watch in TensorBoard."
         ) from None
     return "human"
 

@@ -110,7 +110,7 @@ def test_action_bounds_fill_in_only_what_is_missing(vectorization):
         (
             "CartPole-v1",
             {"vectorization": "native", "wrappers": ["FlattenObservation"]},
-            "needs env.vectorization=sync",
+            "or env.vectorization=sync",
         ),
         (f"{FAKES}:TorchCounter", {"vectorization": "async"}, "is a vector env already"),
         (f"{FAKES}:TorchCounter", {"max_episode_steps": 2}, "max_episode_steps cannot apply"),
