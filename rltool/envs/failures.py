@@ -39,10 +39,10 @@ def exit_explained(name: str, error: SystemExit) -> UsageError:
 
 def _second_copy_failed(settings: EnvSettings, error: BaseException) -> UsageError:
     cause = f"{_describe(error)}, {_place(error)}"
-    if settings.exclusive:
+    if settings.exclusive:  # in one line, which is what the report of a sweep shows
         return UsageError(
             f"Making {settings.id} again failed, though an earlier run in this process could: "
-            f"{cause}.\nLet its close() release all that it holds, or give each run a process, as "
+            f"{cause}. Let its close() release all that it holds, or give each run a process, as "
             "-m with hydra/launcher=joblib hydra.launcher.n_jobs=1 does."
         )
     words = (f"env.{key}={spell(value)}" for key, value in settings.changes_for_one_copy().items())

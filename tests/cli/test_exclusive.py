@@ -122,6 +122,8 @@ def test_the_copy_is_closed_after_a_refusal(rltool, mistake):
 def test_whatever_would_train_side_by_side_is_refused(rltool, monkeypatch):
     sweep = "train", "-m", *EXCLUSIVE, "seed=0,1", "hydra/launcher=submitit_local"
     rltool(*sweep).assert_refused("env.exclusive=true", "Leave hydra/launcher out")
+    several = "env=rig.py:Rig", "env.exclusive=true", "+agents.a2c={}", "+agents.ppo={}"
+    rltool("train", *several).assert_refused("env.exclusive=true", "2 agents")
     rltool("tune", *EXCLUSIVE, "workers=2").assert_refused("env.exclusive=true", "workers=2")
     for name, value in {"RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1"}.items():
         monkeypatch.setenv(name, value)
@@ -133,7 +135,7 @@ def test_a_sweep_makes_one_copy_for_each_job(rltool):
     sweep = "train", "-m", *EXCLUSIVE, "seed=0,1"
     assert (rltool(*sweep).status, made()) == (0, 2)
     result = rltool(*sweep, "env=rig.py:NeverLetsGo")
-    assert result.status == 2 and "close()" in result.out + result.err
+    assert result.status == 2 and "Let its close() release" in result.out
 
 
 def test_a_search_makes_one_copy_for_each_run(rltool):
