@@ -58,8 +58,8 @@ def true_rows(mask: Array) -> list[int]:
 
 
 def all_finite(array: Array) -> bool:
-    if type(array) is not np.ndarray:
-        return bool(array.isfinite().all())
     # One sum is much quicker than a mask and a reduction, which only overflow makes necessary.
+    if type(array) is not np.ndarray:
+        return math.isfinite(array.detach().sum()) or bool(array.isfinite().all())
     total = sum(array.ravel().tolist()) if array.size <= 64 else np.vdot(array, array)
     return math.isfinite(total) or bool(np.isfinite(array).all())

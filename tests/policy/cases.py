@@ -108,6 +108,12 @@ CASES = {
         models.GRU,
         masked=True,
     ),
+    "lookup and codes": lambda: make_policy(
+        spaces.Dict(room=spaces.Discrete(1500, start=-7), map=spaces.Box(0, np.inf, (32, 32, 2))),
+        LOPSIDED,
+        models.GaussianHead,
+        models.CNN,
+    ),
     "own class": lambda: make_policy(VECTOR, LOPSIDED, models.DeterministicHead, Own),
     "narrow numbers": lambda: make_policy(
         spaces.Box(0, 9, (2,), np.int16),

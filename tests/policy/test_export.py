@@ -18,7 +18,13 @@ from rltool.policy.standalone import as_arrays
 from tests.agents import kit
 from tests.policy.cases import CASES, LOPSIDED, OFFSET, VECTOR, make_policy, open_onnx
 
-QUICK = [("nested lstm", "onnx"), ("masked history", "pt2"), ("table", "onnx"), ("mixed", "onnx")]
+QUICK = [
+    ("nested lstm", "onnx"),
+    ("masked history", "pt2"),
+    ("table", "onnx"),
+    ("mixed", "onnx"),
+    ("lookup and codes", "onnx"),
+]
 MATRIX = [
     pytest.param(*case, marks=() if case in QUICK else pytest.mark.slow)
     for case in ((name, suffix) for name in CASES for suffix in ("onnx", "pt2"))
