@@ -7,6 +7,7 @@ from importlib import import_module
 from rltool.cli.parser import parse_command_line
 from rltool.cli.process import tune_process
 from rltool.cli.status import FAILED, INTERRUPTED, MISUSED
+from rltool.cli.strangers import strangers_files_kept_out
 from rltool.errors import UsageError
 from rltool.stdio import outlast_lost_output
 
@@ -30,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             tune_process()
         from rltool.cli.output import notices_shown
 
-        with notices_shown():
+        with strangers_files_kept_out(words), notices_shown():
             return int(import_module(f"rltool.cli.{arguments.command}").run(arguments))
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
