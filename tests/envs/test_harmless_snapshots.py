@@ -289,6 +289,25 @@ def test_nor_is_a_tensor(caplog):
     assert not caplog.records
 
 
+class Trades(Base):
+    def __init__(self):
+        import pandas as pd
+
+        minutes = pd.date_range("2020", periods=len(TABLE), freq="min")
+        self.prices = Helper(pd.DataFrame({"price": TABLE[:, 0], "symbol": "abc"}, minutes))
+
+    def look(self):
+        prices = self.prices.use()
+        return prices.loc[prices.index[self.row + self.t], "price"]
+
+
+def test_nor_a_data_frame(caplog):
+    pytest.importorskip("pandas")
+    assert len(snapshot_of(maker(Trades))) < 20_000
+    assert_goes_on(maker(Trades))
+    assert not caplog.records
+
+
 def test_nor_that_of_a_vector_env():
     def make():
         return wrap_env(SyncVectorEnv([partial(Replays, "own")] * 2))

@@ -130,6 +130,11 @@ class _Reader(cloudpickle.Pickler):
             return None
         return self._stand_in(thing)
 
+    def reducer_override(self, thing: Any) -> Any:
+        if type(thing).__module__.startswith("pandas.") and hasattr(thing, "_ndarray"):
+            return type(thing), (thing._ndarray, thing.dtype)  # its pickle has a cache that fills
+        return super().reducer_override(thing)
+
     def _stand_in(self, thing: Any) -> Any:
         found = self._found
         if isinstance(thing, np.dtype):
@@ -180,6 +185,8 @@ class _Reader(cloudpickle.Pickler):
 
 
 def _is_long(thing: Any) -> bool:
+    if type(thing) is np.ndarray:
+        return thing.size >= _LONG
     return type(thing) in (list, tuple, dict) and len(thing) >= _LONG
 
 

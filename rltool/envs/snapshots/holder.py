@@ -92,6 +92,9 @@ class Holder:
         is_released = isinstance(head, str)
         saved, paths = (head, ()) if is_released else head
         if saved != (own := outline(unit.layers)):
+            # The first release left the limit to an env that had a `_max_episode_steps` of its own.
+            if is_released and saved == own.replace("TimeLimit > ", ""):
+                raise Unfit("the env was saved without its time limit")
             raise UsageError(f"The saved state is that of {saved}, and the env is {own}.")
         for path in paths:
             if not exists(path):

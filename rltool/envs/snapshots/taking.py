@@ -92,8 +92,8 @@ class Snapshots:
             differences = compare(origin, unchanged, self._origin, self._twins(origin.seed))
             if differences.edited:
                 raise Unfit(
-                    f"{name_all(differences.edited)} changed since the checkpoint; training and "
-                    "evaluation both have the new value"
+                    f"{name_all(differences.edited)} changed since the checkpoint, and training "
+                    "goes on with the new value"
                 )
             self._tell_of(differences)
             self._origin = origin  # the env is the run's own again
