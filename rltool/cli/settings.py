@@ -37,6 +37,7 @@ def _set_env(settings: dict[str, Any], key: str, text: str) -> None:
     from rltool.config.overrides import parse_override  # so that values read as they do for train
     from rltool.storage.key_paths import KeyPart, key_in
 
+    value: Any
     if key in ("env", "env.id"):
         key, value = "env.id", as_path(key, text)
     else:

@@ -38,7 +38,8 @@ def _no_such_option(group: str, name: str, options: list[str]) -> UsageError:
     elif name.endswith(SUFFIXES):
         advice = f"Put your file in DIR/{group}/, and type --config-dir DIR {group}=ITS_NAME"
     elif group not in RECIPES and "." in name:
-        advice = f"For a class of your own, type {group}._target_={name}"
+        section = "preprocessor.observations" if group == "preprocessor" else group
+        advice = f"For a class of your own, type {section}._target_={name}"
     else:
         advice = suggest(name, options) or "`rltool list` shows what there is."
     return UsageError(f"There is no {group} named {name!r}. {advice}")

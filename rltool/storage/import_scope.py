@@ -68,7 +68,7 @@ class _SeededTorch:
             torch.default_generator.manual_seed(_SEED)
 
         spec.loader.exec_module = load_and_seed
-        return spec  # type: ignore[no-any-return]
+        return spec
 
 
 @contextmanager

@@ -26,7 +26,12 @@ class Origin:
     @classmethod
     def of(cls, description: Any, working_directory: str | Path) -> Self:
         named: set[Path] = set()
-        _with_files(description, lambda file: named.add(file) or file)  # type: ignore[func-returns-value]
+
+        def collect(file: Path) -> Path:
+            named.add(file)
+            return file
+
+        _with_files(description, collect)
         return cls(Path(working_directory), sorted(filter(Path.is_absolute, named)))
 
     def note(self) -> str | None:

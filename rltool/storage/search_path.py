@@ -117,7 +117,7 @@ def _restore_path(before: list[str]) -> None:
 def _installation() -> set[Path]:
     """Where Python and the packages lie, which stays open even if a run is kept there."""
     own = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return {Path(folder).resolve() for folder in (*own, Path(np.__file__).parents[1])}
+    return {each.resolve() for each in (*map(Path, own), Path(np.__file__).parents[1])}
 
 
 @contextmanager
