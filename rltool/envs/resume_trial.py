@@ -20,6 +20,7 @@ from rltool.envs.settings import EnvSettings
 from rltool.errors import UsageError
 
 _STEPS_AFTER_RESET = 5
+_DO_WITHOUT = "With env.snapshots=false, a resumed run starts new episodes."
 
 
 class _NotExact(Exception):
@@ -29,13 +30,16 @@ class _NotExact(Exception):
 def why_no_exact_resume(settings: EnvSettings, seed: int, steps: int, seconds: float) -> str | None:
     """The end of a sentence, or None where it works. Each process gets that many `seconds`."""
     try:
-        snapshot, expected = _in_fresh_process(seconds, "saving", settings, seed, steps)
-        found = _in_fresh_process(seconds, "restoring", settings, seed, steps, snapshot)
+        *saved, expected = _in_fresh_process(seconds, "saving", settings, seed, steps)
+        found = _in_fresh_process(seconds, "restoring", settings, seed, steps, *saved)
     except _NotExact as reason:
         return str(reason)
     if found == expected:
         return None
-    return "a restored copy plays on differently, so some state lies outside the env's attributes"
+    return (
+        "a restored copy plays on differently, so some state lies outside the env's attributes. "
+        + _DO_WITHOUT
+    )
 
 
 def _in_fresh_process(seconds: float, task: str, *arguments: Any) -> Any:
@@ -70,11 +74,13 @@ def _answer(question: Path, answer: Path) -> None:
         reason = str(error)
     except Exception as error:
         kind = "" if isinstance(error, UsageError) else f"{type(error).__name__}: "
-        reason = f"{task} it in a fresh process fails: {kind}{error}"
+        reason = (
+            f"{task} it in a fresh process fails: {kind}{str(error).rstrip('.')}. {_DO_WITHOUT}"
+        )
     answer.write_bytes(pickle.dumps((result, reason and " ".join(reason.split()))))
 
 
-def _save(settings: EnvSettings, seed: int, steps: int) -> tuple[bytes, list[int]]:
+def _save(settings: EnvSettings, seed: int, steps: int) -> tuple[bytes, bool, list[int]]:
     seed_global_streams(seed)
     with make_env(settings) as env:
         env.reset(seed)
@@ -84,10 +90,14 @@ def _save(settings: EnvSettings, seed: int, steps: int) -> tuple[bytes, list[int
             player.step()
         if (snapshot := env.snapshot()) is None:
             raise _NotExact(env.why_no_snapshot)
-        return snapshot, _play_on(env, seed, steps)
+        return snapshot, "torch" in sys.modules, _play_on(env, seed, steps)
 
 
-def _restore(settings: EnvSettings, seed: int, steps: int, snapshot: bytes) -> list[int]:
+def _restore(
+    settings: EnvSettings, seed: int, steps: int, snapshot: bytes, uses_torch: bool
+) -> list[int]:
+    if uses_torch:
+        import torch  # noqa: F401  (a run has it from the start, with its stream seeded)
     seed_global_streams(seed)
     with make_env(settings) as env:
         notices = BufferingHandler(capacity=sys.maxsize)

@@ -95,6 +95,13 @@ class SeedsNumpy(Sound):
         return np.random.random()
 
 
+class TorchNoise(Sound):
+    def reward(self):
+        import torch
+
+        return torch.rand(()).item()
+
+
 class Counts(Sound):
     def reward(self):
         WORLD["place"] += 1
@@ -158,15 +165,19 @@ class Scratch(Sound):
         vars(self).update(state)
 
 
-class OfThisProcess(Sound):
-    """Its state is whole for a copy in the same process, as a handle's is."""
-
-    def reset(self, *, seed=None, options=None):
-        self.process = os.getpid()
-        return super().reset(seed=seed)
+class WarmsUp(Sound):
+    """Another copy in the same process would find it warm, and go on alike."""
 
     def reward(self):
-        return float(self.process == os.getpid())
+        WORLD["place"] += 1
+        return float(WORLD["place"] > 15)
+
+
+class Connects(Sound):
+    def reward(self):
+        if self.time == 1:
+            WORLD["connection"] = 1.0
+        return WORLD["connection"]
 
 
 class Unwilling(Sound):

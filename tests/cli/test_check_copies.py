@@ -97,8 +97,9 @@ def test_resume_is_not_tried_on_an_exclusive_env(check):
 @pytest.mark.parametrize(
     ("words", "reason"),
     [
-        (["OfThisProcess"], "plays on differently"),
-        (["Scratch"], "FileNotFoundError"),
+        (["WarmsUp"], "plays on differently"),
+        (["Connects"], "fails: KeyError: 'connection'. With env.snapshots=false"),
+        (["Scratch"], "is gone"),
         (["Unwilling", "env.kwargs.how=warns"], "restoring it warns: The cache is gone."),
         (["Unwilling", "env.kwargs.how=dies"], "ended with status 7"),
     ],
@@ -106,6 +107,10 @@ def test_resume_is_not_tried_on_an_exclusive_env(check):
 def test_resume_is_exact_only_if_a_fresh_process_gets_it(check, words, reason):
     answer = row(check(*words), "exact resume")
     assert answer.startswith("no: ") and reason in answer
+
+
+def test_the_global_streams_count_as_restored():
+    assert why_no_exact_resume(EnvSettings(id="odd.py:TorchNoise"), 0, 4, seconds=120) is None
 
 
 def test_a_resume_trial_that_hangs_is_ended():
@@ -139,6 +144,10 @@ def rehearse(caplog, monkeypatch):
 def test_training_warns_in_one_line(rehearse, env, word, num_envs):
     (line,) = rehearse(env, num_envs)
     assert word in line and "\n" not in line
+
+
+def test_the_command_shows_the_warning(rehearse, train):
+    assert "note: The env's copies disturb each other" in train("env=odd.py:InGlobal").err
 
 
 @pytest.mark.parametrize("env", ["Sound", "SeedsNumpy", "Counts", "Noisy", "Stuck"])

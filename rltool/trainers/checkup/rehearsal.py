@@ -20,9 +20,8 @@ _WARNINGS = {
     Mismatch.DIFFER: "The env's copies differ though equally seeded, so training and evaluation "
     "play different tasks. `rltool check` gives the remedy.",
 }
-# Python's audit events for what could be felt outside the process.
-_REACHING_OUT = ("os.", "shutil.", "socket.", "sqlite3.", "subprocess.", "webbrowser.")
-_HARMLESS = ("os.listdir", "os.scandir", "os.walk")
+# Python's audit events for what could be felt outside the process, though it can open nothing.
+_REACHING_OUT = ("os.", "shutil.", "subprocess.")
 
 
 def warn_of_mismatched_copies(env: Any, evaluation_env: Any) -> None:
@@ -71,7 +70,7 @@ def _rehearse(env: SerialEnvs, copies: list[Any]) -> NoReturn:
 
 
 def _cut_off() -> None:
-    """From here on the process has no open file or connection, and ends if it tries for one."""
+    """From here on the process has no file or connection, and can open none."""
     import resource  # Windows has none
 
     gc.disable()  # the run's garbage is not for this process to finalize
@@ -81,11 +80,10 @@ def _cut_off() -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     for each in Path("/proc/self/fd").iterdir():
         os.dup2(nowhere, int(each.name))
-    sys.dont_write_bytecode = True
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))
     sys.addaudithook(_end_before_reaching_out)
 
 
 def _end_before_reaching_out(event: str, arguments: tuple[Any, ...]) -> None:
-    writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-    if writes or (event.startswith(_REACHING_OUT) and event not in _HARMLESS):
+    if event.startswith(_REACHING_OUT):
         os._exit(0)

@@ -135,5 +135,5 @@ def _exact_resume(settings: EnvSettings, play: Play, why_not: str | None, second
     if settings.exclusive:
         return "not tried, since that takes another copy of the env"
     if why_not := why_no_exact_resume(settings, play.seed, _replay_length(play), seconds):
-        return f"no: {why_not.rstrip('.')}. env.snapshots=false resumes with new episodes."
+        return f"no: {why_not}"
     return "yes"
