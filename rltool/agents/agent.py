@@ -166,8 +166,8 @@ class Agent(Assembly, Learner):
     def _check_recurrence(cls, recurrent: bool) -> None:
         if recurrent and not cls.can_be_recurrent:
             raise UsageError(
-                f"{cls.__name__} cannot be recurrent. Use agent=ppo, a2c or rpo; or, with a replay "
-                "memory, give the agent a history with memory=frames."
+                f"{cls.__name__} cannot be recurrent. Use agent=ppo or a2c. Off-policy agents can "
+                "have a history of one array instead: leave model out, and add memory=frames."
             )
 
     # What a collector calls

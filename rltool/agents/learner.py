@@ -5,6 +5,7 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
@@ -129,8 +130,12 @@ def shipped(base: Any = Learner) -> Iterator[Any]:
 
 def fitting_agents(observations: Layout, actions: ActionCodec) -> str:
     """A sentence on those that could learn one agent's env, and need no more than its spaces."""
-    plain = (each for each in shipped() if not each.env_attributes)
-    names = {each.command_name() for each in plain if not each.misfit(observations, actions)}
+    names = set()
+    for each in shipped():
+        if not (each.env_attributes or each.misfit(observations, actions)):
+            with suppress(UsageError):  # as for actions without bounds
+                each.plan(each.Settings(), observations, actions, {})
+                names.add(each.command_name())
     return f"These agents would fit: {', '.join(sorted(names))}."
 
 

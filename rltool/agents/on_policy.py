@@ -141,7 +141,8 @@ class OnPolicyAgent(Agent):
             self.episode_state["critic_carry"] = torch.zeros(shape, device=self.device)
             self._compiled_critic_step = self.backend.compile(self._critic_step)
         elif settings.sequence_length:
-            raise UsageError("agent.sequence_length is for a recurrent model, such as model=lstm.")
+            advice = "Add model=lstm, or leave" if self.can_be_recurrent else "Leave"
+            raise UsageError(f"agent.sequence_length is for a recurrent model. {advice} it out.")
 
     def _shares_network(self, is_asymmetric: bool) -> bool:
         asked, policy = self.settings.shared_network, self.source_of("policy")

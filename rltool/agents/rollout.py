@@ -30,7 +30,8 @@ def check_rollout_memory(agent: str, components: Components) -> None:
     if replays or is_a(memory, FrameMemory):
         raise UsageError(
             f"{agent} learns from its latest steps and then drops them, so priorities, n-step "
-            "returns and frame memories do not apply. Leave memory out, or use agent=dqn."
+            "returns and frame memories do not apply. Leave memory out, or use an off-policy "
+            "agent: dqn for discrete actions, sac for continuous ones."
         )
 
 

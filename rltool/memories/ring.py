@@ -250,9 +250,9 @@ class Ring:
 
     def _how_to_shrink(self, share: float) -> str:
         advice = f"Lower memory.memory_size from {self.memory_size:,} to well under "
-        advice += f"{int(share * self.memory_size):,}."
+        advice += f"{int(share * self.memory_size):,}; for a rollout, that is agent.learn_step."
         if any(len(declared.shape) > 1 for declared in self._formats.values()):
-            advice += " For stacked images use memory=frames, which stores each frame once."
+            advice += " Off-policy agents store a stack's images once each with memory=frames."
         return advice
 
     def _undeclared(self, name: str) -> UsageError:

@@ -221,21 +221,22 @@ def test_a_pickle_with_a_fitting_checksum_is_still_not_opened(cut):
 
 
 @pytest.mark.parametrize(
-    ("part", "change"),
+    ("part", "change", "limit"),
     [
-        ("model", {"hidden": [10**6, 10**6]}),
-        ("model", {"hidden": [1] * 10**4}),
-        ("actions", {"high": 10**12}),
-        ("observations", {"shape": [10**6, 10**6]}),
+        ("model", {"hidden": [5000, 5000]}, "more than 16,777,216 numbers"),
+        ("model", {"hidden": [10**6, 10**6]}, "more than this machine"),
+        ("model", {"hidden": [1] * 10**4}, "more than 16,777,216 numbers"),
+        ("actions", {"high": 10**12}, "the limit is 16,777,216"),
+        ("observations", {"shape": [10**6, 10**6]}, "more than 16,777,216 numbers"),
     ],
-    ids=["wide", "deep", "actions", "space"],
+    ids=["wide", "too wide for anybody", "deep", "actions", "space"],
 )
-def test_a_declared_size_past_the_limit_is_refused(part, change, run, become_someone_else):
+def test_a_declared_size_past_the_limit_is_refused(part, change, limit, run, become_someone_else):
     checkpoint = Checkpoint.open(run)
     checkpoint.description["policy"][part] |= change
     write_checkpoint(Path("huge"), checkpoint.description, checkpoint.state)
     become_someone_else()
-    with pytest.raises(UsageError, match="more than 16,777,216 numbers"):
+    with pytest.raises(UsageError, match=limit):
         rltool.load_policy("huge")
 
 
