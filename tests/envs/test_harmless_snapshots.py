@@ -250,6 +250,8 @@ class Replays(Base):
             return np.load("table.npy", mmap_mode=self.source)
         if self.source == "rows":
             return [[float(x)] for x in TABLE[:9000, 0]]
+        if self.source == "pieces":
+            return list(TABLE.reshape(50, -1, 4).copy())
         if self.source == "tensor":
             return torch.tensor(TABLE)
         return TABLE if self.source == "shared" else np.asfortranarray(TABLE)
@@ -279,11 +281,12 @@ class Looks(Replays):
         pass
 
     def look(self):
-        return self.data.use()[self.row, 0]
+        return self.data.use()[self.row % 50].sum()
 
 
-def test_nor_is_a_tensor(caplog):
-    make = maker(Looks, source="tensor")
+@pytest.mark.parametrize("source", ["tensor", "pieces"])
+def test_nor_is_a_tensor_or_a_list_of_small_arrays(source, caplog):
+    make = maker(Looks, source=source)
     assert len(snapshot_of(make)) < 20_000
     assert_goes_on(make)
     assert not caplog.records
@@ -341,6 +344,21 @@ def test_large_values_may_change_before_or_after_a_snapshot(before):
         story(env, before)
         assert fresh.restore(env.snapshot())
         assert story(fresh, 12) == story(env, 12)
+
+
+class Walks(Base):
+    def __init__(self):
+        self.towns = [Helper(number) for number in range(40)]
+        for town in self.towns:
+            town.roads, town.neighbours = list(self.towns), set(self.towns) - {town}
+
+    def look(self):
+        town = self.towns[0].roads[self.row % 40]
+        return town.use() + town.uses
+
+
+def test_an_env_may_hold_a_dense_graph():
+    assert_goes_on(maker(Walks))
 
 
 class Paints(Base):

@@ -48,15 +48,15 @@ class Fingerprints:
         self.live = {id(thing) for thing in live}
         self._known: dict[int, tuple[Any, Fingerprint]] = {}
 
-    def of(self, value: Any) -> Fingerprint:
+    def of(self, value: Any, is_nested: bool = False) -> Fingerprint:
         if type(value) in SCALARS:
             return Fingerprint(repr(value).encode())
         if id(value) not in self._known:
             self._known[id(value)] = value, Fingerprint(hides_state=True)  # if it holds itself
-            self._known[id(value)] = value, self._take(value)
+            self._known[id(value)] = value, self._take(value, is_nested)
         return self._known[id(value)][1]
 
-    def _take(self, value: Any) -> Fingerprint:
+    def _take(self, value: Any, is_nested: bool) -> Fingerprint:
         if id(value) in self.live:
             return Fingerprint(self.of(model_numbers(value)).digest)
         try:
@@ -65,7 +65,7 @@ class Fingerprints:
                 size = 0 if _is_only_read_from_disk(array) else array.nbytes
                 found = Fingerprint(digest_of_array(array), size, [value])
             else:
-                found = _Reader(self, value).read()
+                found = _Reader(self, value, is_nested or _is_long(value)).read()
         except Exception:  # what cannot be pickled may raise anything, and saving tells of it
             return Fingerprint(hides_state=True)
         if found.size >= _TABLE_BYTES and not found.hides_state:
@@ -93,13 +93,17 @@ def _is_only_read_from_disk(array: np.ndarray) -> bool:
 
 
 class _Reader(cloudpickle.Pickler):
-    """Pickles into a hash, with a stand-in for each thing whose pickle varies by process."""
+    """Pickles into a hash, with a stand-in for each thing whose pickle varies by process.
 
-    def __init__(self, fingerprints: Fingerprints, value: Any) -> None:
+    One that `is_flat` sets no container apart. Else a graph would be read once for each path in it.
+    """
+
+    def __init__(self, fingerprints: Fingerprints, value: Any, is_flat: bool) -> None:
         self._hash = hashlib.sha1(usedforsecurity=False)
         self._fingerprints, self._value = fingerprints, value
         self._found = Fingerprint(parts=[value])
-        self._is_long = _is_long(value)
+        self._is_flat = is_flat
+        self._sorted: dict[int, tuple[Any, ...]] = {}
         self._functions: set[FunctionType] = set()
         super().__init__(self)
 
@@ -120,9 +124,9 @@ class _Reader(cloudpickle.Pickler):
         if kind is str:  # pickle would tell equal strings apart by their identity
             found.has_path = found.has_path or (thing.startswith(_PATH_STARTS) and exists(thing))
             return thing.encode(errors="surrogatepass")
-        is_apart = _is_long(thing) and not self._is_long
+        is_apart = not self._is_flat and thing is not self._value and _is_long(thing)
         if is_apart or id(thing) in self._fingerprints.live or _is_numbers(thing):
-            return self._include(self._fingerprints.of(thing))
+            return self._include(self._fingerprints.of(thing, is_nested=True))
         if kind is tuple:
             return None
         if kind in (list, dict):
@@ -158,8 +162,9 @@ class _Reader(cloudpickle.Pickler):
         if isinstance(thing, os.PathLike):
             found.has_path = True
         if type(thing) in (set, frozenset):
-            prints = sorted(map(self._fingerprints.of, thing), key=lambda each: each.digest)
-            return b"".join(map(self._include, prints))
+            if id(thing) not in self._sorted:
+                self._sorted[id(thing)] = tuple(sorted(thing, key=repr))
+            return self._sorted[id(thing)]
         return None
 
     def _of_function(self, function: FunctionType) -> Any:
@@ -185,9 +190,16 @@ class _Reader(cloudpickle.Pickler):
 
 
 def _is_long(thing: Any) -> bool:
+    """Whether it is a container of many items, or of small arrays that are large together."""
     if type(thing) is np.ndarray:
-        return thing.size >= _LONG
-    return type(thing) in (list, tuple, dict) and len(thing) >= _LONG
+        return bool(thing.size >= _LONG)
+    if type(thing) not in (list, tuple, dict):
+        return False
+    if len(thing) >= _LONG:
+        return True
+    items = thing.values() if type(thing) is dict else thing
+    are_arrays = all(type(item) is np.ndarray for item in items)
+    return are_arrays and sum(item.nbytes for item in items) >= _TABLE_BYTES
 
 
 def _is_of_torch(thing: Any, name: str) -> bool:
