@@ -67,9 +67,10 @@ def _in_fresh_process(seconds: float, task: str, *arguments: Any) -> Any:
 
 def _answer(question: Path, answer: Path) -> None:
     task, arguments = pickle.loads(question.read_bytes())
-    result, reason = None, None
+    result: Any = None
+    reason = None
     try:
-        result = {"saving": _save, "restoring": _restore}[task](*arguments)
+        result = _save(*arguments) if task == "saving" else _restore(*arguments)
     except _NotExact as error:
         reason = str(error)
     except Exception as error:
