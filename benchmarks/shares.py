@@ -17,7 +17,8 @@ from measure import arguments_for
 from rltool.backends.native import program
 from rltool.cli.process import tune_process
 from rltool.config.jobs import compose_job
-from rltool.envs import channel, copies
+from rltool.envs.adapters import copies
+from rltool.envs.workers import channel
 from rltool.trainers import SequentialTrainer, train
 from workloads import Workload
 

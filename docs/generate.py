@@ -22,8 +22,8 @@ from rltool.envs import EnvSettings
 from rltool.errors import UsageError
 from rltool.memories import Priorities
 from rltool.settings import Range
-from rltool.trainers.config import RunSettings
 from rltool.trainers.settings import TrainerSettings
+from rltool.trainers.setup.config import RunSettings
 
 PAGE = Path(__file__).with_name("settings.md")
 COMPONENTS = ("model", "memory", "noise", "preprocessor", "scheduler")

@@ -19,7 +19,7 @@ from coopihc.examples.simplepointing.envs import SimplePointingTask
 from coopihc.examples.simplepointing.users import CarefulPointer
 
 from rltool.agents import PPO
-from rltool.envs.gym import GymEnv
+from rltool.envs.adapters.gym import GymEnv
 from rltool.policy.coopihc import RLPolicy
 from rltool.trainers import SequentialTrainer
 

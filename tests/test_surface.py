@@ -15,8 +15,8 @@ from unittest.mock import patch
 from rltool import agents
 from rltool.cli.commands import COMMANDS
 from rltool.envs import EnvSettings
-from rltool.trainers.config import RunSettings
 from rltool.trainers.settings import TrainerSettings
+from rltool.trainers.setup.config import RunSettings
 
 ROOT = Path(__file__).parents[1]
 RECORD = Path(__file__).with_name("surface.txt")

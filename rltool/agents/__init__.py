@@ -1,12 +1,12 @@
 """The algorithms, one to a file, and the bases on which users build their own."""
 
 from rltool.agents.a2c import A2C
-from rltool.agents.agent import Agent, AgentSettings
 from rltool.agents.amp import AMP
+from rltool.agents.base.agent import Agent, AgentSettings
+from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings
+from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
 from rltool.agents.cem import CEM
 from rltool.agents.dqn import DDQN, DQN
-from rltool.agents.off_policy import OffPolicyAgent, OffPolicySettings
-from rltool.agents.on_policy import OnPolicyAgent, OnPolicySettings
 from rltool.agents.ppo import PPO, RPO
 from rltool.agents.sac import SAC
 from rltool.agents.tabular import SARSA, QLearning

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
-from rltool.agents.on_policy import OnPolicyAgent, OnPolicySettings
-from rltool.agents.rollout import Samples
+from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
+from rltool.agents.base.rollout import Samples
 from rltool.functional import masked_mean, squared_error, standardize
 from rltool.settings import Fraction, NonNegative, Positive
 

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from rltool.agents.agent import Agent
-from rltool.agents.components import Components
+from rltool.agents.base.agent import Agent
+from rltool.agents.base.components import Components
 from rltool.agents.ppo import PPO, PPOSettings
 from rltool.arrays import Array, Observation, like
 from rltool.errors import UsageError

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltool.agents.agent import Agent, AgentSettings
-from rltool.agents.components import Components, usual_model
-from rltool.agents.minibatches import Minibatches
-from rltool.agents.rollout import check_rollout_memory, make_room
+from rltool.agents.base.agent import Agent, AgentSettings
+from rltool.agents.base.components import Components, usual_model
+from rltool.agents.base.minibatches import Minibatches
+from rltool.agents.base.rollout import check_rollout_memory, make_room
 from rltool.functional import discounted_sums, masked_mean
 from rltool.models import StochasticHead
 from rltool.models.model import usual_head

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 from torch import Tensor
 
-from rltool.agents.components import Components, check_noise, usual_model
-from rltool.agents.off_policy import OffPolicyAgent, OffPolicySettings
+from rltool.agents.base.components import Components, check_noise, usual_model
+from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings
 from rltool.arrays import Array
 from rltool.errors import UsageError
 from rltool.functional import huber_loss

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltool.agents.components import Components
-from rltool.agents.on_policy import OnPolicyAgent, OnPolicySettings
-from rltool.agents.ranks import SharedStep
-from rltool.agents.rollout import Samples
+from rltool.agents.base.components import Components
+from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
+from rltool.agents.base.ranks import SharedStep
+from rltool.agents.base.rollout import Samples
 from rltool.errors import UsageError
 from rltool.functional import (
     approximate_kl,

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from rltool.agents.components import Components, usual_model
-from rltool.agents.critics import action_values, least
-from rltool.agents.off_policy import OffPolicyAgent, OffPolicySettings
+from rltool.agents.base.components import Components, usual_model
+from rltool.agents.base.critics import action_values, least
+from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings
 from rltool.arrays import Array
 from rltool.errors import UsageError
 from rltool.functional import squared_error

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from rltool.agents.agent import Agent, AgentSettings
-from rltool.agents.components import Components, check_noise, is_a
+from rltool.agents.base.agent import Agent, AgentSettings
+from rltool.agents.base.components import Components, check_noise, is_a
 from rltool.arrays import Array, Observation, to_numpy
 from rltool.errors import UsageError
 from rltool.models import QHead, Table, tabular_model

@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rltool.agents.components import Components, build, check_noise, usual_model
-from rltool.agents.critics import action_values, least
-from rltool.agents.off_policy import OffPolicyAgent, OffPolicySettings
+from rltool.agents.base.components import Components, build, check_noise, usual_model
+from rltool.agents.base.critics import action_values, least
+from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings
 from rltool.arrays import Array, copy_as, stack
 from rltool.functional import squared_error
 from rltool.models import DeterministicHead

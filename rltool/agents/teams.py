@@ -15,19 +15,19 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import Space, spaces
 
-from rltool.agents.components import KINDS, setting_of
-from rltool.agents.learner import Learner, fitting_agents
+from rltool.agents.base.components import KINDS, setting_of
+from rltool.agents.base.learner import Learner, fitting_agents
+from rltool.agents.base.sharing import share_out
 from rltool.agents.ppo import PPO, PPOSettings
-from rltool.agents.sharing import share_out
 from rltool.arrays import Observation, like
-from rltool.envs.critic_state import with_critic
+from rltool.envs.adapters.critic_state import with_critic
 from rltool.envs.teams import Spaces, TeamStep, groups_of, places_in
 from rltool.errors import UsageError
 from rltool.memories import RandomMemory
 from rltool.policy import Policy
 from rltool.policy.critic_state import split_layout, state_extras
 from rltool.policy.dispatch import Dispatcher, Seat, join_rows
-from rltool.policy.team import is_team, split_team
+from rltool.policy.shipping.team import is_team, split_team
 from rltool.seeding import derive_seed
 from rltool.settings import Count, convert
 from rltool.spaces import ActionCodec, Layout

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, kl_divergence
 
-from rltool.agents.on_policy import OnPolicyAgent, OnPolicySettings
-from rltool.agents.rollout import Samples
+from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
+from rltool.agents.base.rollout import Samples
 from rltool.errors import UsageError
 from rltool.functional import conjugate_gradient, masked_mean, squared_error, standardize
 from rltool.optim import FlatWeights, trainable

@@ -21,8 +21,8 @@ def run(arguments: Namespace) -> int:
 
     with stdout.status("Exporting"):
         # These import torch, which a mistake in the command line should not wait for.
-        from rltool.policy.export import export_policy
-        from rltool.policy.loading import open_policy
+        from rltool.policy.shipping.export import export_policy
+        from rltool.policy.shipping.loading import open_policy
         from rltool.storage.origins import without_folders
 
         statistics = settings.get("vec_normalize")
@@ -75,7 +75,7 @@ def _chosen(policy: Any, agent: Any) -> Any:
 
 def _wrappers(env: dict[str, Any]) -> list[str]:
     """Innermost first, from their descriptions alone: importing one would need trust."""
-    from rltool.envs.registry import is_atari_name
+    from rltool.envs.factory.registry import is_atari_name
 
     names = []
     if is_atari_name(str(env.get("id"))):

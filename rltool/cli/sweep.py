@@ -45,8 +45,8 @@ def _prepare(sweep: Sweep, launcher: Launcher, options: Mapping[str, Any]) -> di
     """Refuses what cannot run, and returns the jobs that finished before."""
     # These import torch, which the launcher's start should not wait for.
     from rltool.envs import EnvSettings
-    from rltool.trainers.config import is_made_once, is_one_a_process
-    from rltool.trainers.resuming import finished_summary
+    from rltool.trainers.setup.config import is_made_once, is_one_a_process
+    from rltool.trainers.setup.resuming import finished_summary
 
     envs = [EnvSettings.of(each.job.config["env"]) for each in sweep.jobs]
     if sum(env.exclusive for env in envs) > 1 and not launcher.runs_here:

@@ -49,7 +49,7 @@ def saved_layer(overrides: list[Override]) -> Layer | None:
 
 def without_replaced_sections(saved: Layer, later: list[Layer]) -> Layer:
     """Values that were saved for one class or env do not count for another."""
-    from rltool.trainers.resuming import for_any_trainer  # imports torch
+    from rltool.trainers.setup.resuming import for_any_trainer  # imports torch
 
     values: Any = saved.values.copy()
     named = {key: value for layer in later for key, value in layer.settings().items()}

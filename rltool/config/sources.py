@@ -14,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rltool.config.catalog import GROUPS, RECIPES, Catalog, declared_package, read_text
 from rltool.config.plain import as_dict
-from rltool.config.recipes import in_hydras_form
+from rltool.config.presets import in_hydras_form
 from rltool.errors import UsageError
 from rltool.storage.documents import check_bounds
 

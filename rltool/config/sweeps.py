@@ -127,7 +127,7 @@ def _place(jobs: list[SweepJob], now: datetime) -> Sweep:
 def _with_earlier_runs(jobs: list[SweepJob], named: list[Path]) -> Iterator[Path]:
     """Names follow what varies, so a job may have run already under another one."""
     from rltool.runs.saved_config import NAME, SavedConfig, as_saved  # imports torch
-    from rltool.trainers.resuming import differences
+    from rltool.trainers.setup.resuming import differences
 
     found = {file.parent for top in {p.parent for p in named} for file in top.glob(f"*/{NAME}")}
     spare = {}

@@ -42,10 +42,10 @@ def load_vocabulary() -> Vocabulary:
         if cached["stamp"] == stamp:
             return Vocabulary(**cached["vocabulary"])
 
-    from rltool.config.survey import survey  # imports torch
+    from rltool.config.discovery import discover_vocabulary  # imports torch
     from rltool.storage import write_json
 
-    vocabulary = survey()
+    vocabulary = discover_vocabulary()
     with suppress(UsageError):  # with no cache it is slow, but still right
         write_json(file, {"stamp": stamp, "vocabulary": asdict(vocabulary)})
     return vocabulary

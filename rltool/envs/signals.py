@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rltool.arrays import Array, Observation, copy_as, to_numpy
-from rltool.envs.critic_state import POLICY
+from rltool.envs.adapters.critic_state import POLICY
 from rltool.envs.infos import MISSING, InfoEntry, Reading
 from rltool.errors import UsageError
 from rltool.spaces import ActionCodec, Layout

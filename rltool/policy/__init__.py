@@ -1,9 +1,9 @@
 """Acting: the same policy collects, is evaluated, is saved and is shipped."""
 
 from rltool.policy.actor import Actor as Actor
-from rltool.policy.loading import load_policy
 from rltool.policy.policy import Policy as Policy
-from rltool.policy.team import TrainedTeam
-from rltool.policy.trained import TrainedPolicy
+from rltool.policy.shipping.loading import load_policy
+from rltool.policy.shipping.team import TrainedTeam
+from rltool.policy.shipping.trained import TrainedPolicy
 
 __all__ = ["TrainedPolicy", "TrainedTeam", "load_policy"]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from rltool.errors import UsageError, suggest
-from rltool.policy.loading import open_policy
-from rltool.policy.wrappers import WrapperLists
+from rltool.policy.shipping.loading import open_policy
+from rltool.policy.shipping.wrappers import WrapperLists
 
 try:
     from coopihc.policy.BasePolicy import BasePolicy

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from rltool.agents.learner import Learner
-from rltool.agents.sharing import JointWriter
+from rltool.agents.base.learner import Learner
+from rltool.agents.base.sharing import JointWriter
 from rltool.arrays import Array, Observation, copy_as
 from rltool.envs import Episode, wrap_env
 from rltool.envs.teams import TeamEnv

@@ -13,7 +13,7 @@ from gymnasium.spaces import Discrete
 
 from rltool.arrays import Array, Observation, to_numpy
 from rltool.envs import BatchedEnv, Episode, Step, wrap_env
-from rltool.envs.gym import GymEnv
+from rltool.envs.adapters.gym import GymEnv
 from rltool.envs.results import unpack_reset, unpack_step
 from rltool.errors import UsageError
 from rltool.memories import FrameMemory

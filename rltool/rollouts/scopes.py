@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import Any
 
 from rltool.agents import IPPO
-from rltool.agents.learner import refusal_of_team
+from rltool.agents.base.learner import refusal_of_team
 from rltool.envs import BatchedEnv
 from rltool.envs.teams import TeamEnv
 from rltool.errors import UsageError

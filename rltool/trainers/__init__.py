@@ -1,12 +1,12 @@
 """The training loop and evaluation, from objects or from a plain config."""
 
-from rltool.trainers.config import complete_config as complete_config
 from rltool.trainers.evaluation.checkpoint import evaluate_checkpoint
 from rltool.trainers.evaluation.evaluator import Evaluation
-from rltool.trainers.job import train
 from rltool.trainers.parallel import ParallelTrainer
 from rltool.trainers.progress import Progress, Watcher
 from rltool.trainers.sequential import SequentialTrainer
+from rltool.trainers.setup.config import complete_config as complete_config
+from rltool.trainers.setup.job import train
 from rltool.trainers.step import StepTrainer
 
 __all__ = [

@@ -10,20 +10,20 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, ClassVar
 
-from rltool.agents.learner import Learner
+from rltool.agents.base.learner import Learner
 from rltool.envs import Episode, wrap_env
 from rltool.errors import UsageError
 from rltool.rollouts.collect import collector_for, end_episodes_in, is_collecting_from, wrapped
 from rltool.rollouts.scopes import check_fit, rows_of
 from rltool.runs import RunDirectory
+from rltool.trainers.agent_progress import AgentProgress, by_name
+from rltool.trainers.checkpointer import Checkpointer
 from rltool.trainers.evaluation.examiner import Examiner, render
-from rltool.trainers.keeper import Keeper
 from rltool.trainers.meters import Clock, Interval
 from rltool.trainers.progress import Progress, Watcher
 from rltool.trainers.settings import TrainerSettings
 from rltool.trainers.stopping import CutShort, Signals, met_rule
 from rltool.trainers.summary import conclude, mean_of
-from rltool.trainers.trainee import Trainee, by_name
 
 _SECONDS_BETWEEN_REPORTS = 0.2
 _timesteps_of = attrgetter("timesteps")
@@ -70,7 +70,7 @@ class SequentialTrainer:
         self._has_one_env = evaluation_env is env
         self._run, self._watcher = run, watcher or Watcher()
         self._named_trainees = {
-            name: Trainee(agent, rows, run.for_agent(name) if run and len(named) > 1 else run)
+            name: AgentProgress(agent, rows, run.for_agent(name) if run and len(named) > 1 else run)
             for (name, agent), rows in zip(named.items(), rows_of(self.agents), strict=True)
         }
         self._trainees = list(self._named_trainees.values())
@@ -90,10 +90,10 @@ class SequentialTrainer:
         self._next_report = 0.0
         self._quiet_until = 0.0  # the timesteps before which no interval is due
         self._clock, self._ended_at = Clock(), self.timesteps
-        self._keeper = Keeper(self._named_trainees, run, settings)
-        if self._keeper.resumes:
+        self._checkpointer = Checkpointer(self._named_trainees, run, settings)
+        if self._checkpointer.resumes:
             collector_for(self.agents, self._source, self.env)  # whose episodes are then replaced
-            if not self._keeper.restore(self):
+            if not self._checkpointer.restore(self):
                 end_episodes_in(self._source)
 
     @property
@@ -115,7 +115,7 @@ class SequentialTrainer:
                 caught = signal.SIGINT
             except Exception as error:
                 # The signal may have ended the env's workers, too.
-                if not (signals.caught and self._keeper.saved_timesteps == self.timesteps):
+                if not (signals.caught and self._checkpointer.saved_timesteps == self.timesteps):
                     with suppress(UsageError):  # a full disk takes no summary either
                         self._conclude(status="failed", error=f"{type(error).__name__}: {error}")
                     raise
@@ -129,7 +129,7 @@ class SequentialTrainer:
         """Writes a checkpoint that the run can be resumed from. Under torchrun, on every rank."""
         is_collecting = is_collecting_from(self.agents, self._source)
         why_no_env = None if is_collecting else "none of training was under way in the env"
-        self._keeper.save(self.state_dict(), self.env, why_no_env)
+        self._checkpointer.save(self.state_dict(), self.env, why_no_env)
 
     def _iterate(self, most_steps: int) -> None:
         """Steps until an agent is due to learn. Between two calls, the run's state is whole."""
@@ -184,7 +184,7 @@ class SequentialTrainer:
                 trainee.log(self._clock.train_s)
         if at_end:
             self._ended_at = now
-        self._stop_reason, saves = self._ranks.from_first((reason, self._keeper.is_due(now)))
+        self._stop_reason, saves = self._ranks.from_first((reason, self._checkpointer.is_due(now)))
         self._is_over = at_end or bool(self._stop_reason)
         if self._is_over:
             self._clock.stop()
@@ -195,16 +195,16 @@ class SequentialTrainer:
         if self._is_over or time.perf_counter() >= self._next_report:
             self._report()
         if self._ranks.count == 1:  # whose clocks would not agree on when to attend
-            intervals = self._logging, self._evaluating, self._keeper
+            intervals = self._logging, self._evaluating, self._checkpointer
             self._quiet_until = min(self.settings.timesteps, *(each.next_due for each in intervals))
 
     def _rescue(self, why_no_env: str | None) -> None:
         """Keeps the progress when an env fails. Ranks could not agree on where they are."""
         for trainee in self._trainees:
             trainee.check_finite()  # which would be why the env failed
-        if self._ranks.count == 1 and self.timesteps > self._keeper.saved_timesteps:
+        if self._ranks.count == 1 and self.timesteps > self._checkpointer.saved_timesteps:
             try:
-                self._keeper.save(self.state_dict(), self.env, why_no_env)
+                self._checkpointer.save(self.state_dict(), self.env, why_no_env)
             except UsageError as error:  # the env's error matters more
                 logging.getLogger("rltool").warning("The latest steps were not saved. %s", error)
 
@@ -263,7 +263,7 @@ class SequentialTrainer:
     def _met_rule(self) -> str | None:
         return met_rule(self.settings, self._trainees, self._clock)
 
-    def _learn(self, due: list[Trainee]) -> None:
+    def _learn(self, due: list[AgentProgress]) -> None:
         for trainee in due:
             trainee.learn()
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rltool.errors import UsageError
-from rltool.policy.cast import Cast, Role, roles_for
+from rltool.policy.players import Players, Role, roles_for
 from rltool.rollouts.collect import end_episodes_in, transition_of
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_seed
@@ -22,9 +22,9 @@ class StepTrainer(SequentialTrainer):
         super().__init__(*arguments, **options)
         self.summary: dict[str, Any] | None = None
         self._is_training = False
-        self._cast: Cast | None = None
+        self._players: Players | None = None
         self._after_step = self._keep
-        if self._keeper.resumes:
+        if self._checkpointer.resumes:
             self._start_training()
             self._conclude_if_over()
 
@@ -47,16 +47,16 @@ class StepTrainer(SequentialTrainer):
 
     def eval(self) -> Any:
         """Acts deterministically and learns nothing. A change of mode starts fresh episodes."""
-        if self._cast is None:
+        if self._players is None:
             end_episodes_in(self._source)
             self.env.reset(derive_seed(self.agents[0].seed, "evaluation"))
-            self._is_training, self._cast = False, Cast(self._roles(), self.env)
-        run_steps(self.env, self._cast.act, lambda seen, acted, step: self._keep(step), 1)
+            self._is_training, self._players = False, Players(self._roles(), self.env)
+        run_steps(self.env, self._players.act, lambda seen, acted, step: self._keep(step), 1)
         return transition_of(self.env, self._step)
 
     def _start_training(self) -> None:
         self._begin()
-        self._is_training, self._cast = True, None
+        self._is_training, self._players = True, None
 
     def _conclude_if_over(self) -> None:
         if self._is_over:

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Any, Self
 
 from rltool.stdio import drop_stalled_output
+from rltool.trainers.agent_progress import AgentProgress
 from rltool.trainers.meters import Clock
 from rltool.trainers.settings import TrainerSettings
-from rltool.trainers.trainee import Trainee
 
 # SIGUSR2 is submitit's, which requeues the job.
 _NAMES = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGHUP")
@@ -62,7 +62,9 @@ def _is_heeded(number: signal.Signals) -> bool:
     return number.name in _NAMES and not is_under_nohup
 
 
-def met_rule(settings: TrainerSettings, trainees: Sequence[Trainee], clock: Clock) -> str | None:
+def met_rule(
+    settings: TrainerSettings, trainees: Sequence[AgentProgress], clock: Clock
+) -> str | None:
     """Why the run is to stop, if it is. Of several agents, every one must meet the rule."""
     target, patience = settings.target_return, settings.patience_evals
     if target is not None and all(

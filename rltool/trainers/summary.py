@@ -9,11 +9,11 @@ from typing import Any
 from rltool import __version__
 from rltool.backends.threads import kernel_threads
 from rltool.runs import RunDirectory
-from rltool.trainers.trainee import Trainee
+from rltool.trainers.agent_progress import AgentProgress
 
 
 def conclude(
-    trainees: Mapping[str, Trainee], run: RunDirectory | None, train_s: float, **outcome: str
+    trainees: Mapping[str, AgentProgress], run: RunDirectory | None, train_s: float, **outcome: str
 ) -> dict[str, Any]:
     """Writes and returns the summary. With several agents, it has each one's under `agents`."""
     packages = {name: version(name) for name in ("torch", "gymnasium", "numpy", "numba")}

@@ -4,7 +4,7 @@ import gymnasium
 import torch
 
 from rltool import agents
-from rltool.envs.serial import SerialEnvs
+from rltool.envs.adapters.serial import SerialEnvs
 from rltool.rollouts import collect_rollouts
 from rltool.trainers import SequentialTrainer
 

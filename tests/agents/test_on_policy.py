@@ -6,7 +6,7 @@ from gymnasium import spaces
 from torch import nn
 
 from rltool.agents import CEM, PPO, TRPO
-from rltool.agents.minibatches import Minibatches
+from rltool.agents.base.minibatches import Minibatches
 from rltool.errors import UsageError
 from rltool.rollouts import collect_rollouts
 from tests.agents.kit import copies, learn_rounds, small_agent, weights

@@ -17,7 +17,7 @@ from rltool.envs import EnvSettings, wrap_env
 from rltool.errors import UsageError
 from rltool.policy import placement
 from rltool.trainers import SequentialTrainer, train
-from rltool.trainers.overview import describe_run
+from rltool.trainers.setup.overview import describe_run
 from tests.agents.kit import learn_rounds, small_agent, weights
 from tests.agents.test_backends_agree import BOX, CASES, Paying, start
 from tests.envs.forms import NO_GPU

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from rltool.envs import EnvSettings, make_env
-from rltool.envs.resume_trial import why_no_exact_resume
-from rltool.trainers.checkup import rehearsal
+from rltool.envs.trials.resume_trial import why_no_exact_resume
+from rltool.trainers.checkup import before_training
 from tests.cli.test_check import NO_RESUME_TRIAL, findings, row
 
 
@@ -119,11 +119,13 @@ def test_a_resume_trial_that_hangs_is_ended():
 
 
 @pytest.fixture
-def rehearse(caplog, monkeypatch):
+def compare_copies(caplog, monkeypatch):
     """The warnings before training on an env, as a run would make it."""
     if sys.platform != "linux":
         pytest.skip("it forks")
-    monkeypatch.setattr(rehearsal, "_shares_memory", lambda: False)  # as earlier tests' workers do
+    monkeypatch.setattr(
+        before_training, "_shares_memory", lambda: False
+    )  # as earlier tests' workers do
 
     def run(name, num_envs=2, **kwargs):
         made = [
@@ -131,7 +133,7 @@ def rehearse(caplog, monkeypatch):
             for count in (num_envs, 1)
         ]
         streams = str((random.getstate(), np.random.get_state()[1:3]))
-        rehearsal.warn_of_mismatched_copies(*made)
+        before_training.warn_of_mismatched_copies(*made)
         assert str((random.getstate(), np.random.get_state()[1:3])) == streams
         assert not any(hasattr(copy, "time") for env in made for copy in env.envs)
         return caplog.messages
@@ -141,27 +143,27 @@ def rehearse(caplog, monkeypatch):
 
 @pytest.mark.parametrize("num_envs", [1, 2])
 @pytest.mark.parametrize(("env", "word"), [("InGlobal", "disturb"), ("Maze", "differ")])
-def test_training_warns_in_one_line(rehearse, env, word, num_envs):
-    (line,) = rehearse(env, num_envs)
+def test_training_warns_in_one_line(compare_copies, env, word, num_envs):
+    (line,) = compare_copies(env, num_envs)
     assert word in line and "\n" not in line
 
 
-def test_the_command_shows_the_warning(rehearse, train):
+def test_the_command_shows_the_warning(compare_copies, train):
     assert "note: The env's copies disturb each other" in train("env=odd.py:InGlobal").err
 
 
 @pytest.mark.parametrize("env", ["Sound", "SeedsNumpy", "Counts", "Noisy", "Stuck"])
-def test_training_raises_no_false_alarm(rehearse, env):
-    assert rehearse(env) == []
+def test_training_raises_no_false_alarm(compare_copies, env):
+    assert compare_copies(env) == []
 
 
 @pytest.mark.parametrize("period", [20, 40, 60, 80, 100, 120])
-def test_an_envs_own_age_is_no_alarm(rehearse, period):
-    assert rehearse("Curriculum", period=period) == []
+def test_an_envs_own_age_is_no_alarm(compare_copies, period):
+    assert compare_copies("Curriculum", period=period) == []
 
 
 @pytest.mark.parametrize("keeps_open", [True, False])
-def test_the_rehearsal_writes_nothing(rehearse, keeps_open):
+def test_the_comparison_writes_nothing(compare_copies, keeps_open):
     Path("steps.log").touch()
-    rehearse("Logs", keeps_open=keeps_open)
+    compare_copies("Logs", keeps_open=keeps_open)
     assert Path("steps.log").read_text() == ""

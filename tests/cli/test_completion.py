@@ -15,7 +15,7 @@ import pytest
 from rltool import __file__ as package_file
 from rltool.cli.candidates import candidates
 from rltool.cli.commands import COMMANDS, help_text
-from rltool.config import survey, vocabulary
+from rltool.config import discovery, vocabulary
 from rltool.config.catalog import GROUPS
 
 
@@ -105,7 +105,7 @@ def test_every_setting_of_a_search_is_offered():
 
 def test_the_cache_is_renewed_when_stale_or_damaged(monkeypatch, tmp_path):
     known, surveys = vocabulary.load_vocabulary(), []
-    monkeypatch.setattr(survey, "survey", lambda: surveys.append(1) or known)
+    monkeypatch.setattr(discovery, "discover_vocabulary", lambda: surveys.append(1) or known)
     monkeypatch.setenv("RLTOOL_CACHE_DIR", str(tmp_path / "cache"))
     for stamp, count in [("old", 1), ("old", 1), ("new", 2)]:
         monkeypatch.setattr(vocabulary, "_stamp", lambda stamp=stamp: stamp)

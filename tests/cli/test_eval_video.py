@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from rltool.envs import wrap_env
-from rltool.trainers.video import Gif
+from rltool.trainers.evaluation.video import Gif
 
 CLOCK = """
 import numpy as np

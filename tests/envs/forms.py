@@ -11,8 +11,8 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 from gymnasium.wrappers.vector import DictInfoToList
 
 from rltool.envs import wrap_env
-from rltool.envs.serial import SerialEnvs
-from rltool.envs.spread import SpreadEnvs
+from rltool.envs.adapters.serial import SerialEnvs
+from rltool.envs.workers.spread import SpreadEnvs
 from tests.envs.stand_ins import FourTuples, IsaacLabEnv, Omniverse, Preview2, Preview4, TimeSteps
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

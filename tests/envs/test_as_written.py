@@ -9,7 +9,7 @@ from gymnasium import spaces, wrappers
 from gymnasium.vector import SyncVectorEnv
 
 from rltool.envs import EnvSettings, make_env, wrap_env
-from rltool.envs.normalizers import warn_of_unsaved_statistics
+from rltool.envs.factory.normalizers import warn_of_unsaved_statistics
 from rltool.errors import UsageError
 from tests.envs.fakes import Counter
 from tests.envs.forms import assert_counts_to_three, column, play

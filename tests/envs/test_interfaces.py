@@ -14,7 +14,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from rltool.envs import EnvSettings, canonical_env_id, make_env, wrap_env
-from rltool.envs.gym import GymVector
+from rltool.envs.adapters.gym import GymVector
 from rltool.errors import UsageError
 from tests.apart import installed_apart
 from tests.envs.fakes import Counter, Picky

@@ -13,7 +13,7 @@ import gymnasium
 import pytest
 
 from rltool.envs import EnvSettings, make_env
-from rltool.envs.spread import SpreadEnvs
+from rltool.envs.workers.spread import SpreadEnvs
 from tests.envs.test_snapshots import story
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="/dev/shm is Linux's")

@@ -11,7 +11,7 @@ pytest.importorskip("mpe2")
 from mpe2 import simple_speaker_listener_v4, simple_spread_v4
 
 from rltool.envs import wrap_env
-from rltool.envs.bidexhands import load_bidexhands_env
+from rltool.envs.adapters.bidexhands import load_bidexhands_env
 from rltool.errors import UsageError
 from rltool.seeding import derive_seed
 from tests.envs.fakes import Counter, Picky

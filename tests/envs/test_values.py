@@ -15,7 +15,7 @@ from rltool.agents import PPO
 from rltool.envs import wrap_env
 from rltool.errors import UsageError
 from rltool.memories import FrameMemory
-from rltool.policy.trained import TrainedPolicy
+from rltool.policy.shipping.trained import TrainedPolicy
 from rltool.rollouts import EnvRunner
 from tests.envs.forms import DEVICES, batch, play, zeros
 from tests.envs.team_fakes import Team

@@ -16,7 +16,7 @@ from gymnasium import spaces
 
 from rltool import load_policy
 from rltool.envs import EnvSettings, make_env
-from rltool.envs.spread import SpreadEnvs
+from rltool.envs.workers.spread import SpreadEnvs
 from rltool.errors import UsageError
 from rltool.seeding import global_streams_seeded
 from rltool.trainers import train

@@ -10,7 +10,7 @@ import pytest
 from coopihc_pointing import WRAPPERS, Direction, Moves, TrainGym, make_action_state, make_bundle
 
 from rltool.agents import PPO
-from rltool.envs.gym import GymEnv
+from rltool.envs.adapters.gym import GymEnv
 from rltool.errors import UsageError
 from rltool.policy.coopihc import RLPolicy
 

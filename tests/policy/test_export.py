@@ -12,9 +12,10 @@ from torch import nn
 
 from rltool import load_policy, models
 from rltool.errors import UsageError
-from rltool.policy import TrainedPolicy, export
-from rltool.policy.export import export_policy
-from rltool.policy.standalone import as_arrays
+from rltool.policy import TrainedPolicy
+from rltool.policy.shipping import export
+from rltool.policy.shipping.export import export_policy
+from rltool.policy.shipping.standalone import as_arrays
 from tests.agents import kit
 from tests.policy.cases import CASES, LOPSIDED, OFFSET, VECTOR, make_policy, open_onnx
 

@@ -13,8 +13,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from rltool import load_policy
 from rltool.errors import UsageError
-from rltool.policy.export import export_policy
-from rltool.policy.loading import open_policy
+from rltool.policy.shipping.export import export_policy
+from rltool.policy.shipping.loading import open_policy
 from rltool.trainers import evaluate_checkpoint
 from tests.extras import TAXI
 from tests.policy.cases import FAR_AWAY, LOPSIDED, OFFSET, VECTOR, open_onnx
@@ -152,7 +152,7 @@ def test_evaluation_gives_the_env_the_actions_of_predict(env_id, monkeypatch):
 
 def test_nothing_is_unpickled_without_trust(monkeypatch):
     save("dqn")
-    monkeypatch.setitem(sys.modules, "rltool.policy.sb3", None)
+    monkeypatch.setitem(sys.modules, "rltool.policy.shipping.sb3", None)
     with pytest.raises(UsageError, match=r"pickles(.|\n)*trust=true"):
         load_policy("model.zip")
     monkeypatch.setitem(sys.modules, "stable_baselines3", None)

@@ -17,7 +17,7 @@ from rltool.cli import main
 from rltool.storage.archives import read_archive
 from rltool.storage.checkpoints import Checkpoint
 from rltool.storage.states import arrays_in
-from rltool.trainers.resuming import merged
+from rltool.trainers.setup.resuming import merged
 from tests.envs.team_fakes import Team
 
 HERE = "tests.resume.kit"

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import rltool
 from rltool.agents import DQN, SAC, TD3
-from rltool.agents.learner import shipped
+from rltool.agents.base.learner import shipped
 from rltool.envs import wrap_env
 from rltool.memories import RandomMemory
 from rltool.runs import RunDirectory

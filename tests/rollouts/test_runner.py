@@ -7,7 +7,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from rltool.envs.gym import GymEnv
+from rltool.envs.adapters.gym import GymEnv
 from rltool.errors import UsageError
 from rltool.memories import FrameMemory
 from rltool.rollouts.runner import EnvRunner

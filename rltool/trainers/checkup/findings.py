@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rltool.envs.random_play import groups_of
-from rltool.envs.serial import SerialEnvs
+from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.teams import TeamEnv
+from rltool.envs.trials.random_play import groups_of
 from rltool.trainers.checkup.play import Extremes, Play
 
 # A network's first layer and its value head start out suited to numbers near 1.

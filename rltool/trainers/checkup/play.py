@@ -7,7 +7,7 @@ import numpy as np
 
 from rltool.arrays import to_numpy
 from rltool.envs.batched import Step
-from rltool.envs.random_play import RandomPlayer
+from rltool.envs.trials.random_play import RandomPlayer
 from rltool.spaces import Leaf
 
 

@@ -12,9 +12,9 @@ import gymnasium
 import numpy as np
 from gymnasium.utils.passive_env_checker import env_reset_passive_checker, env_step_passive_checker
 
-from rltool.envs.final_observations import deep_copy
+from rltool.envs.adapters.final_observations import deep_copy
+from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.results import unpack_reset, unpack_step
-from rltool.envs.serial import SerialEnvs
 from rltool.spaces import Leaf
 from rltool.spaces.refusals import in_row
 from rltool.spaces.values import as_numbers, read_one

@@ -8,13 +8,13 @@ from statistics import fmean
 from typing import Any
 
 from rltool.agents import IPPO, Agent
-from rltool.agents.learner import shipped
+from rltool.agents.base.learner import shipped
 from rltool.envs import EnvSettings, make_env
-from rltool.envs.critic_state import POLICY
-from rltool.envs.random_play import RandomPlayer, groups_of
-from rltool.envs.resume_trial import why_no_exact_resume
-from rltool.envs.serial import SerialEnvs
+from rltool.envs.adapters.critic_state import POLICY
+from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.teams import TeamEnv
+from rltool.envs.trials.random_play import RandomPlayer, groups_of
+from rltool.envs.trials.resume_trial import why_no_exact_resume
 from rltool.errors import UsageError
 from rltool.seeding import global_streams_seeded
 from rltool.spaces import Layout
@@ -23,7 +23,7 @@ from rltool.trainers.checkup.findings import Finding, findings_of, unbounded_act
 from rltool.trainers.checkup.play import Play
 from rltool.trainers.checkup.raw import raw_findings
 from rltool.trainers.checkup.second_copy import second_copy_findings
-from rltool.trainers.config import is_made_once
+from rltool.trainers.setup.config import is_made_once
 
 _USUAL_STEPS, _USUAL_SECONDS = 5000, 5.0
 _LONGEST_REPLAY = 300

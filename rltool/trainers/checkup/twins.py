@@ -5,7 +5,7 @@ from enum import Enum, auto
 from math import inf
 from typing import Any
 
-from rltool.envs.random_play import RandomPlayer
+from rltool.envs.trials.random_play import RandomPlayer
 from rltool.seeding import global_streams_seeded
 
 _STEPS_BETWEEN_RESETS = 37  # of the other copy: a prime, to fall inside the episodes of the first

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from rltool.envs import BatchedEnv, EnvSettings, canonical_env_id
-from rltool.envs.making import RenderMode
+from rltool.envs.factory.making import RenderMode
 from rltool.envs.teams import TeamEnv
 from rltool.errors import UsageError
 from rltool.policy import Policy
-from rltool.policy.loading import Opened, open_policy
 from rltool.policy.placement import choose_backend
+from rltool.policy.shipping.loading import Opened, open_policy
 from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.settings import Count, Natural, checked
 from rltool.storage import build_nested, write_atomically
@@ -24,8 +24,8 @@ from rltool.storage.outputs import check_output
 from rltool.storage.trust import is_well_known_package
 from rltool.trainers.evaluation.env import make_evaluation_env
 from rltool.trainers.evaluation.evaluator import Evaluation, Evaluator
-from rltool.trainers.resuming import merged
-from rltool.trainers.video import clip_class
+from rltool.trainers.evaluation.video import clip_class
+from rltool.trainers.setup.resuming import merged
 
 # The env settings that shape what a policy sees and does, and so go with it to another env.
 _OF_THE_POLICY = ("wrappers", "frame_stack", "action_bounds", "action_masks", "ignore_keys")

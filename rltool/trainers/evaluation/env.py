@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from rltool.envs import BatchedEnv, EnvSettings, make_env
-from rltool.envs.making import RenderMode
+from rltool.envs.factory.making import RenderMode
 from rltool.envs.teams import TeamEnv
-from rltool.trainers.video import prepare_to_render
+from rltool.trainers.evaluation.video import prepare_to_render
 
 
 def make_evaluation_env(

@@ -9,7 +9,7 @@ from rltool.backends import Backend
 from rltool.envs import BatchedEnv
 from rltool.envs.teams import TeamEnv
 from rltool.policy import Policy
-from rltool.policy.cast import Cast, roles_for
+from rltool.policy.players import Players, roles_for
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_generator, derive_seed, global_streams_seeded
 
@@ -48,7 +48,7 @@ class Evaluator:
     def __init__(
         self, policy: Policy | Mapping[Any, Policy], backend: Backend, env: BatchedEnv | TeamEnv
     ) -> None:
-        self._cast, self._env = Cast(roles_for(policy, backend, env), env), env
+        self._players, self._env = Players(roles_for(policy, backend, env), env), env
 
     def evaluate(
         self,
@@ -92,7 +92,7 @@ class Evaluator:
         before_step: Callable[[], Any],
     ) -> list[_Played]:
         env, rows = self._env, range(self._env.num_envs)
-        self._cast.sample_from(None if deterministic else derive_generator(seed, "act"))
+        self._players.sample_from(None if deterministic else derive_generator(seed, "act"))
         finished: dict[int, _Played] = {}
         # An env that draws from the global streams must not disturb them for training.
         with global_streams_seeded(seed):
@@ -102,7 +102,7 @@ class Evaluator:
                 before_step()
                 if show is not None and 0 not in finished:
                     show()
-                for episode in run_steps(env, self._cast.act, None, 1):
+                for episode in run_steps(env, self._players.act, None, 1):
                     scores = getattr(episode, "scores", {})
                     finished.setdefault(episode.row, (episode.score, episode.length, False, scores))
                 if len(finished) == len(rows):

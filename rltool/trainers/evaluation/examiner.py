@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rltool.trainers.evaluation.evaluator import Evaluation, Evaluator
+from rltool.trainers.evaluation.video import Clip, Gif
 from rltool.trainers.settings import TrainerSettings
-from rltool.trainers.video import Clip, Gif
 
 
 class Examiner:

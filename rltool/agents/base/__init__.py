@@ -1,0 +1,1 @@
+"""What the algorithms share: set-up, rollouts, replay, critics and saved state."""

@@ -1,0 +1,224 @@
+"""What replay-based algorithms share: the warm-up, the update ratio, and sampled minibatches."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rltool.agents.base.agent import Agent, AgentSettings
+from rltool.agents.base.components import Components, is_a, setting_of
+from rltool.arrays import Array, Observation, like
+from rltool.errors import UsageError
+from rltool.functional import weighted_mean
+from rltool.memories import FrameMemory
+from rltool.noises import draw_positive
+from rltool.policy.encoder import Features
+from rltool.seeding import RandomBlocks, derive_generator
+from rltool.settings import Count, Natural, Positive
+from rltool.spaces import ActionCodec, Layout
+
+
+@dataclass(kw_only=True)
+class OffPolicySettings(AgentSettings):
+    learning_rate: Positive = 1e-3
+    batch_size: Count = 256
+    """Transitions in a minibatch."""
+    learning_starts: Natural = 1000
+    """The warm-up: this many timesteps of uniformly random actions, and no updates."""
+    updates_per_timestep: Positive = 1.0
+    """Gradient steps for each transition collected, whatever the number of envs."""
+    learn_step: Count | None = None
+    """Steps of each env between bursts of updates. By default, as few as earn one update."""
+
+
+class Transitions(NamedTuple):
+    """A minibatch. With n-step returns, what is next is n steps on."""
+
+    features: Features
+    action: Tensor
+    reward: Tensor
+    discount: Tensor  # 0 after termination
+    next_features: Features
+    next_legal: Tensor | None
+    weight: Tensor | None  # from a prioritized memory
+
+    def mean(self, losses: Tensor) -> Tensor:
+        return losses.mean() if self.weight is None else weighted_mean(losses, self.weight)
+
+
+class OffPolicyAgent(Agent):
+    counters: ClassVar[tuple[str, ...]] = (*Agent.counters, "_scaled_steps")
+    can_share_memory = True
+    settings: OffPolicySettings
+
+    _USUAL_TRANSITIONS = 1_000_000
+    _USUAL_IMAGE_TRANSITIONS = 100_000  # unless a frame memory stores each image once
+    _BYTES_IN_A_BURST = 2**22
+    _TIMESTEPS_BETWEEN_SCALINGS = 500
+
+    @classmethod
+    def usual_components(cls) -> dict[str, Any]:
+        return {
+            "memory": {"_target_": "rltool.memories.RandomMemory"},
+            "preprocessor": {"observations": "standard", "rewards": "none"},
+            "scheduler": {"_target_": "rltool.schedulers.Constant"},
+        }
+
+    @classmethod
+    def check(
+        cls, settings: Any, components: Components, observations: Layout, actions: ActionCodec
+    ) -> None:
+        if actions.unbounded:
+            raise UsageError(
+                f"{cls.__name__} stretches a tanh over the action's bounds, and "
+                f"{actions.unbounded[0]} lacks them.\nSupply them with "
+                "env.action_bounds=[low,high], or use agent=ppo."
+            )
+        if is_a(components.memory, FrameMemory) and observations.leaves[0].path:
+            raise UsageError(f"memory=frames takes one array, not observations of {observations}.")
+        shape = setting_of(components.memory, "state_shape", observations.leaves[0].shape)
+        if tuple(shape) != observations.leaves[0].shape:
+            raise UsageError(f"The memory is for frames of {tuple(shape)}, not for {observations}.")
+
+    @abstractmethod
+    def update(self, batches: Sequence[Array]) -> Mapping[str, Array]:
+        """A gradient step for each `[count, batch_size, ...]` minibatch; see `transitions_of`.
+
+        Returns `[count]` metrics, and `errors` too where `Transitions.weight` is set.
+        """
+
+    def set_replay(self) -> None:
+        """Builds the memory and what goes with it. Call it after `set_policy`."""
+        settings, leaves = self.settings, self.observations.leaves
+        is_bulky = self.policy.encoder.image_shapes and self.history_len == 1
+        transitions = self._USUAL_IMAGE_TRANSITIONS if is_bulky else self._USUAL_TRANSITIONS
+        self.set_memory(max(1, transitions // self.num_envs))
+        self.learn_step = settings.learn_step or max(
+            1, round(1 / (settings.updates_per_timestep * self.num_envs))
+        )
+        self.reward_scaler = self.build_scaler("rewards", self.memory.num_envs, settings.gamma)
+        self._scaled_steps = 0
+        size = self.actions.size if self.actions.continuous else self.policy.head.noise_size
+        generator = derive_generator(self.seed, "warm-up")
+        self.warm_up = RandomBlocks(generator, draw_positive, (self.num_envs, size))
+        batch_bytes = 8 * settings.batch_size * self.history_len * sum(leaf.size for leaf in leaves)
+        self._gathered_for: tuple[Any, ...] | None = None
+        # Priorities must follow each update.
+        self._burst = 1 if self.memory.priorities else max(1, self._BYTES_IN_A_BURST // batch_bytes)
+
+    def act(self, observation: Observation, first: Array) -> tuple[Array, ...]:
+        if self.timesteps >= self.settings.learning_starts:
+            return self.actor.act(observation, first)
+        # The actor runs all the same, because it keeps the history.
+        numbers = self.warm_up.next()
+        if not self.actions.continuous:
+            return self.actor.act(observation, first, numbers)
+        return like(2 * numbers - 1, first), *self.actor.act(observation, first)[1:]
+
+    def learn(self) -> dict[str, float]:
+        """Makes the updates that are due, which during the warm-up is none."""
+        self.check_collected()
+        settings, noise = self.settings, self.actor.noise
+        metrics = {}
+        if noise is not None:
+            noise.advance(self.timesteps, self.budget)
+            metrics = noise.metrics()
+        earned = (self.timesteps - settings.learning_starts) * settings.updates_per_timestep
+        if (due := int(earned + 1e-6)) <= self.updates:
+            return metrics
+
+        self.before_updates()
+        self.advance_schedule()
+        while (count := min(due - self.updates, self._burst)) > 0:
+            metrics |= self._update_from_memory(count)
+        return metrics
+
+    def _update_from_memory(self, count: int) -> dict[str, float]:
+        settings, memory = self.settings, self.memory
+        # A compiled gather is for one memory and discount, with masks or without.
+        form = memory, settings.gamma, self.policy.masked
+        if self._gathered_for is None and memory.is_plain:
+            self._gathered_for = form
+        if form == self._gathered_for and len(memory):
+            index = memory.draw(count, settings.batch_size, self.generator)
+            return self.finish_epoch(self.update([self.for_backend(index)]))
+        sampled = memory.sample(count, settings.batch_size, self.generator, settings.gamma)
+        results = dict(self.update([sampled[name] for name in self._sampled_names]))
+        errors = results.pop("errors", None)
+        metrics = self.finish_epoch(results)
+        if errors is not None:
+            memory.advance(self.timesteps / self.budget if self.budget else 0.0)
+            memory.update_priorities(sampled["index"], errors)
+        return metrics
+
+    @property
+    def _sampled_names(self) -> list[str]:
+        observed = (*self.observation_names, *self.next_observation_names)
+        return [
+            "action",
+            "reward",
+            "discount",
+            *observed,
+            *(["weight"] if self.memory.priorities else []),
+        ]
+
+    def before_updates(self) -> None:
+        """Moves the scalers, in blocks. The memory stays raw, so old steps are scaled like new."""
+        memory = self.memory
+        fresh = memory.steps - self._scaled_steps
+        if self.updates and fresh * memory.num_envs < self._TIMESTEPS_BETWEEN_SCALINGS:
+            return
+        encoder = self.policy.encoder
+        self._scaled_steps, fresh = memory.steps, min(fresh, memory.filled)
+        valid = memory.latest("valid", fresh)
+        if encoder.scalers:
+            encoder.update([memory.latest(name, fresh)[valid] for name in self.observation_names])
+        if self.reward_scaler is not None:
+            ended = memory.latest("terminated", fresh) | memory.latest("truncated", fresh)
+            self.reward_scaler.update(memory.latest("reward", fresh), ended, valid)
+
+    def transitions_of(self, tensors: Sequence[Tensor]) -> Transitions:
+        """One minibatch of those that `update` gets, scaled and encoded."""
+        if len(tensors) == 1:  # only the entries' numbers, so that the gathers are compiled too
+            tensors = self.memory.transitions_at(
+                tensors[0], self._sampled_names, self.settings.gamma
+            )
+        action, reward, discount, *rest = tensors
+        count, policy = len(self.observation_names), self.policy
+        observation, reached = rest[:count], rest[count : 2 * count]
+        return Transitions(
+            policy.encoder(observation),
+            action,
+            reward if self.reward_scaler is None else self.reward_scaler(reward),
+            discount,
+            policy.encoder(reached),
+            policy.legal(reached),
+            rest[-1] if self.memory.priorities else None,
+        )
+
+    def value_metrics(self, batch: Transitions, value: Tensor, target: Tensor) -> dict[str, Tensor]:
+        errors = (target - value).detach().abs()
+        metrics = {"value/q": value.detach().mean(), "value/td_error": errors.mean()}
+        return metrics if batch.weight is None else metrics | {"errors": errors}
+
+    @torch.no_grad()
+    def estimate_values(self, observations: Any) -> np.ndarray:
+        """What the critic expects of the policy's own action, in the env's own reward.
+
+        The raw observations count as the first of their episodes.
+        """
+        tensors = self.as_tensors(observations)
+        if self.history_len > 1:
+            tensors = (torch.nn.functional.pad(tensors[0][..., None], (self.history_len - 1, 0)),)
+        values = self.value_of(self.policy.encoder(tensors))
+        if self.reward_scaler is not None:
+            values = self.reward_scaler.inverse(values)
+        return values.cpu().numpy()
+
+    @abstractmethod
+    def value_of(self, features: Features) -> Tensor:
+        """The `[batch]` value of the deterministic action."""

@@ -1,0 +1,1 @@
+"""From the `env` section of a config to envs."""

@@ -1,0 +1,150 @@
+"""The `env` section of a config."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from rltool.envs.adapters.interfaces import check_interface_name
+from rltool.errors import UsageError
+from rltool.settings import Count, Positive, Settings
+from rltool.storage import Recipe, Spec
+
+
+@dataclass(kw_only=True)
+class EnvSettings(Settings):
+    section: ClassVar[str] = "env"
+
+    id: str
+    """A Gymnasium id, `family/Name`, `package:Id`, or `file.py:Name` for a class or a function."""
+    wrapper: str = "auto"
+    """The env's interface, such as gym or isaaclab, where it is not to be detected."""
+    num_envs: Count | None = None
+    """Copies that step together. By default, as many as suit the agent."""
+    vectorization: Literal["auto", "sync", "async", "native"] = "auto"
+    """sync is this process, async one for each copy, native the env's own vector form. auto is
+    sync, but spreads Gymnasium's own envs over the cores, which changes no result."""
+    processes: Count | None = None
+    """How many processes share the copies, this one included. By default, see `vectorization`."""
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    """Arguments for the env's constructor."""
+    wrappers: list[Spec] = field(default_factory=list)
+    """Gymnasium wrappers, innermost first: names, or `_target_` with arguments."""
+    ignore_keys: list[str] = field(default_factory=list)
+    """Keys of a Dict observation that the agent is not to see, such as [mission] or [robot.log]."""
+    exclusive: bool = False
+    """Makes one copy in the whole command, and evaluates on it: for a port, licence or robot."""
+    snapshots: bool = True
+    """Whether checkpoints hold the env's state. Without it, resuming starts new episodes."""
+    max_episode_steps: Count | None = None
+    """A time limit, in place of the registered one."""
+    action_masks: bool = True
+    """Whether to keep to the action masks that the env gives."""
+    action_bounds: list[float] | None = None
+    """[low,high], for continuous actions whose space has no bounds."""
+    frame_stack: Count | None = None
+    """Atari only: the frames in an observation, by default 4."""
+    clip_rewards: bool | None = None
+    """Learn from the sign of each reward; scores stay raw. By default on for Atari only."""
+    terminal_on_life_loss: bool | None = None
+    """A lost life ends the return that is learned, not the game. By default on for Atari only."""
+    step_timeout_s: Positive | None = None
+    """Seconds for one step or reset of all copies, after which the env counts as hung."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if "${" not in str(self.wrapper):
+            self.wrapper = check_interface_name(self.wrapper, "env.wrapper")
+        if isinstance(self.processes, int):
+            self._check_processes(self.processes)
+        if self.exclusive is True:
+            self._check_exclusive()
+        bounds = self.action_bounds
+        if bounds is None or "${" in str(bounds):
+            return
+        if len(bounds) != 2 or not -math.inf < bounds[0] < bounds[1] < math.inf:
+            raise UsageError(
+                f"env.action_bounds must be [low,high], finite and rising, not {bounds}."
+            )
+
+    def _check_processes(self, processes: int) -> None:
+        if self.vectorization in ("sync", "async", "native"):
+            raise UsageError(
+                f"env.vectorization={self.vectorization} settles where the copies run, so "
+                "env.processes cannot apply. Leave one of them out."
+            )
+        if isinstance(self.num_envs, int) and processes > self.num_envs:
+            raise UsageError(
+                f"env.processes={processes} needs as many copies, and there are {self.num_envs}. "
+                "Raise env.num_envs."
+            )
+
+    def _check_exclusive(self) -> None:
+        if self.vectorization == "async":
+            needless, remedy = "env.vectorization=async", "env.vectorization=auto"
+        elif isinstance(self.processes, int) and self.processes > 1:
+            needless, remedy = f"env.processes={self.processes}", "env.processes=null"
+        else:
+            return
+        raise UsageError(
+            f"env.exclusive=true keeps its one copy in this process, so {needless} cannot apply. "
+            f"Set {remedy}"
+        )
+
+    def changes_for_one_copy(self) -> dict[str, Any]:
+        """`exclusive`, and the undoing of the settings that ask for more copies."""
+        changes: dict[str, Any] = {"exclusive": True}
+        if self.num_envs not in (None, 1):
+            changes["num_envs"] = 1
+        if self.processes:
+            changes["processes"] = None
+        if self.vectorization == "async":
+            changes["vectorization"] = "auto"
+        return changes
+
+    def check_may_copy(self, count: int) -> None:
+        if self.exclusive and count > 1:
+            raise UsageError(
+                f"env.exclusive=true allows one copy of {self.id}, and env.num_envs is {count}. "
+                "Set env.num_envs=1"
+            )
+
+    def choice_for_plain_envs(self) -> str | None:
+        """The setting, as typed, that says how to batch single envs."""
+        if self.vectorization in ("sync", "async"):
+            return f"env.vectorization={self.vectorization}"
+        return f"env.processes={self.processes}" if self.processes else None
+
+    def wrapper_recipes(self) -> list[Recipe]:
+        def by_full_name(spec: Spec) -> Spec:
+            if isinstance(spec, dict) and "_target_" in spec:
+                return spec | {"_target_": by_full_name(spec["_target_"])}
+            is_bare = isinstance(spec, str) and spec.isidentifier()
+            return f"gymnasium.wrappers.{spec}" if is_bare else spec
+
+        recipes = []
+        for index, spec in enumerate(self.wrappers):
+            section = f"env.wrappers[{index}]"
+            try:
+                recipes.append(Recipe.of(by_full_name(spec), section, leading=1))
+            except UsageError as error:
+                raise _with_usable_advice(error, section, spec) from None
+        return recipes
+
+    def changed(self) -> list[str]:
+        """The names of the settings that are not at their defaults."""
+        usual = vars(EnvSettings(id=self.id))
+        return [name for name, value in vars(self).items() if value != usual[name]]
+
+
+def _with_usable_advice(error: UsageError, section: str, spec: Spec) -> UsageError:
+    """The command line cannot reach into an item of a list, so it has to give the whole list."""
+    missing = re.fullmatch(rf"{re.escape(section)}\.(\w+) has no default\..*", str(error))
+    if not missing:
+        return error
+    given = spec if isinstance(spec, dict) else {"_target_": spec}
+    item = ", ".join(f"{key}: {value}" for key, value in (given | {missing[1]: "..."}).items())
+    advice = f"Give it in the list, as in 'env.wrappers=[{{{item}}}]'"
+    if str(given["_target_"]).rpartition(".")[2] == "TimeLimit":
+        advice = "Leave the wrapper out, and set env.max_episode_steps=..."
+    return UsageError(f"{given['_target_']} in env.wrappers needs its {missing[1]}. {advice}")

@@ -1,0 +1,1 @@
+"""Plays envs with no policy, to try them out."""

@@ -1,0 +1,1 @@
+"""Copies of an env in other processes."""

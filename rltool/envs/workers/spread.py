@@ -1,0 +1,172 @@
+"""A batch of plain Gymnasium envs, spread over processes that step them at the same time."""
+
+import multiprocessing
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector.utils import CloudpickleWrapper
+
+from rltool.arrays import Array, Observation
+from rltool.envs.adapters.serial import SerialEnvs
+from rltool.envs.batched import Outcome
+from rltool.envs.snapshots import Snapshots
+from rltool.envs.snapshots.holder import Holder, Mark, Tables
+from rltool.envs.workers.in_worker import Maker, shared_arrays
+from rltool.envs.workers.worker import Worker
+from rltool.storage.search_path import children_start_safely
+
+
+class SpreadEnvs(SerialEnvs):
+    """This process is one of the `processes`, with `first` and the copies that follow it.
+
+    With `processes=None` each copy has a worker, and `first` only shows what they are like.
+    `makers` has a function for each row. Snapshots do not depend on the number of processes.
+    """
+
+    _vectorization = "workers"
+
+    def __init__(
+        self,
+        first: gymnasium.Env[Any, Any],
+        makers: Sequence[Maker],
+        processes: int | None,
+        start_method: str | None = None,
+    ) -> None:
+        count = len(makers)
+        super().__init__([first], count)
+        self._is_one_array = False
+        cuts = [0, *range(count + 1)]
+        if processes is not None:
+            cuts = [count * index // processes for index in range(processes + 1)]
+        own, *others = (range(*pair) for pair in pairwise(cuts))
+        self._has_own = bool(own)
+        self._workers: list[Worker] = []
+        self.snapshots = _SpreadSnapshots(self.envs if own else [], self._workers)
+        try:
+            if not own:
+                first.close()  # a simulator may allow one a process, and a fork would inherit it
+            if others:
+                with children_start_safely():
+                    self._start_workers(others, makers, start_method, spins=self._has_own)
+            self._local.extend([make() for make in makers[1 : own.stop]])
+            for worker in self._workers:
+                worker.answer()
+        except BaseException:
+            self.close()
+            raise
+
+    def _start_workers(
+        self, shares: list[range], makers: Sequence[Maker], start_method: str | None, spins: bool
+    ) -> None:
+        context = multiprocessing.get_context(start_method or _usual_start_method())
+        action = (self.num_envs, self.actions.size), self.actions.dtype
+        shared = shared_arrays(self.num_envs, [action, ((self.num_envs,), float), *self._formats])
+        _, self._action, self._rewards, *self._reached = shared.arrays()
+        for rows in shares:
+            # Unless it is forked, a worker gets them by pickle, and settings may hold lambdas.
+            own_makers = [CloudpickleWrapper(makers[row]) for row in rows]
+            self._workers.append(Worker(context, own_makers, rows, shared, self._when, spins))
+
+    @property
+    def processes(self) -> int:
+        return len(self._workers) + self._has_own
+
+    @property
+    def info(self) -> Any:
+        return self._local.info if self._has_own else self._workers[0].call("latest_info")
+
+    def _reset(self, seeds: list[int] | None) -> tuple[Observation, Mapping[str, Any]]:
+        if not self._workers:
+            return super()._reset(seeds)
+        arguments = seeds, self.actions, self._wanted_keys()
+        for worker in self._workers:
+            worker.ask("restart", *arguments)
+        infos = self._local.reset(*arguments, tuple(self._reached)) if self._has_own else {}
+        for worker in self._workers:
+            infos |= worker.answer()
+        return tuple([part.copy() for part in self._reached]), self._by_key(infos)
+
+    def _step(self, action: Array) -> Outcome:
+        if not self._workers:
+            return super()._step(action)
+        self._action[...] = action
+        for worker in self._workers:
+            worker.ask_to_step(self._steps)
+        reached, rewards = self._reached, self._rewards
+        infos, ends = self._local.step(action, reached, rewards) if self._has_own else ({}, {})  # type: ignore[arg-type]
+        for worker in self._workers:
+            if news := worker.answer():
+                infos |= news[0]
+                ends |= news[1]
+        return self._outcome(tuple(map(np.ndarray.copy, reached)), rewards.copy(), infos, ends)
+
+    def _culprit(self, error: BaseException) -> str:
+        named = (worker.culprit_of(error) for worker in self._workers)
+        return next(filter(None, named), None) or super()._culprit(error)
+
+    def _use_mask_method(self) -> None:
+        super()._use_mask_method()
+        for worker in self._workers:
+            worker.call("use_mask_method")
+
+    def attribute(self, name: str) -> Any:
+        if self._has_own:
+            return super().attribute(name)
+        is_method, value = self._workers[0].call("look_up", name)
+        return partial(self._workers[0].call, "call_method", name) if is_method else value
+
+    def render(self) -> Any:
+        return super().render() if self._has_own else self._workers[0].call("render")
+
+    def close(self) -> None:
+        # The shared memory goes with its last view.
+        self._action, self._rewards, self._reached = np.empty(0), np.empty(0), []
+        with ExitStack() as stack:  # each is closed, whatever the others raise
+            for worker in self._workers:
+                worker.ask_to_close()
+                stack.callback(worker.end)
+            if self._has_own:
+                super().close()
+
+
+class _SpreadSnapshots(Snapshots):
+    """Has a pickle for each copy, and the global random streams of each worker."""
+
+    def __init__(self, own: list[Any], workers: list[Worker]) -> None:
+        super().__init__(lambda: own)
+        self._holder, self._own, self._workers = Holder(lambda: own), own, workers
+
+    def _survey(self) -> list[Mark]:
+        marks = self._holder.survey()
+        return marks + [mark for worker in self._workers for mark in worker.call("survey")]
+
+    def _save(self, known: Tables) -> tuple[Any, list[Mark]]:
+        (states, marks), streams = self._holder.save(known), {}
+        for worker in self._workers:
+            own_states, own_marks, streams[worker.rows.start] = worker.call("save", known)
+            states += own_states
+            marks += own_marks
+        return (states, streams), marks
+
+    def _prepare(self, states: Any) -> None:
+        self._holder.prepare(states[0][: len(self._own)])
+        for worker in self._workers:
+            worker.call("prepare", states[0][worker.rows.start : worker.rows.stop])
+
+    def _commit(self, states: Any) -> None:
+        self._holder.commit()
+        for worker in self._workers:
+            worker.call("commit", states[1].get(worker.rows.start))
+
+
+def _usual_start_method() -> str:
+    """The process's own, unless it is one like joblib's, which cannot pass shared memory on."""
+    if (method := multiprocessing.get_start_method()) in ("fork", "forkserver", "spawn"):
+        return method
+    return "fork" if sys.platform == "linux" else "spawn"

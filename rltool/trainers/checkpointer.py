@@ -1,0 +1,174 @@
+"""Saves all of a run's state, and brings it back, on every rank alike."""
+
+import logging
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from rltool.envs.snapshots.taking import RESTART
+from rltool.errors import UsageError
+from rltool.runs import RunDirectory
+from rltool.runs.saves import Save, Saves
+from rltool.trainers import streams
+from rltool.trainers.agent_progress import AgentProgress
+from rltool.trainers.meters import Interval
+from rltool.trainers.settings import TrainerSettings
+
+_log = logging.getLogger("rltool")
+
+# By default a save waits this many times as long as the one before took, so that saves take a
+# fiftieth of the time, and under a twentieth even while a memory fills.
+_WORK_PER_SAVE = 50
+_LEAST_WAIT_S, _USUAL_WAIT_S = 1.0, 60.0
+
+
+class Checkpointer:
+    """Without a run directory, which only the first rank has, it keeps nothing."""
+
+    def __init__(
+        self,
+        trainees: Mapping[str, AgentProgress],
+        run: RunDirectory | None,
+        settings: TrainerSettings,
+    ) -> None:
+        self._trainees, self._run, self._settings = trainees, run, settings
+        agents = [each.agent for each in trainees.values()]
+        self._ranks = agents[0].ranks
+        self._memories = list(dict.fromkeys(each for agent in agents for each in agent.memories))
+        place = self._ranks.from_first(run and (run.path, run.trust, run.is_resumed))
+        self._saves = place and Saves(place[0], self._ranks.index, place[1])
+        self.resumes = bool(place and place[2])
+        self.saved_timesteps = self._timesteps
+        self._saved_at, self._wait_s = time.perf_counter(), _LEAST_WAIT_S
+        self._start_interval()
+
+    @property
+    def next_due(self) -> float:
+        return self._interval.next_due
+
+    def is_due(self, timesteps: int) -> bool:
+        has_crossed = self._interval.due(timesteps)
+        if self._settings.checkpoint_interval is not None:
+            return has_crossed
+        self._is_wanted |= has_crossed
+        waited = time.perf_counter() - self._saved_at
+        return waited >= self._wait_s and (self._is_wanted or waited >= _USUAL_WAIT_S)
+
+    def save(self, loop: dict[str, Any], env: Any, why_no_env: str | None = None) -> None:
+        """`loop` is the trainer's own state. With `why_no_env`, the env's is left out."""
+        if not self._saves:
+            return
+        began = time.perf_counter()
+        agents = {name: each.checkpoint() for name, each in self._trainees.items()}
+        try:
+            snapshot = None if why_no_env else env.snapshot()
+        except UsageError:  # as when a worker was killed
+            snapshot, why_no_env = None, "a worker of the env had ended"
+        state = {
+            "loop": loop,
+            "memories": [(each.memory_size, each.state_dict()) for each in self._memories],
+            "streams": streams.state_dict(),
+            "threads": torch.get_num_threads(),
+            "ranks": self._ranks.count,
+            "why_no_env": None if snapshot else why_no_env or env.why_no_snapshot,
+        }
+        self._saves.write(self._timesteps, agents, state, snapshot)
+        self._ranks.each(0)  # nothing older goes until every rank has this one
+        self._save_last()
+        self._saves.prune(self._settings.keep_checkpoints)
+        self.saved_timesteps, self._is_wanted = self._timesteps, False
+        self._pace(began)
+
+    def restore(self, trainer: Any) -> bool:
+        """Loads the newest whole checkpoint. Returns whether the running episodes go on."""
+        began, goes_on = time.perf_counter(), True
+        if (save := self._newest_of_all_ranks(trainer.env.snapshots.is_on)) is not None:
+            goes_on = self._load(save, trainer)
+        elif any(each.run and each.run.has_checkpoint for each in self._trainees.values()):
+            raise UsageError(
+                f"{self._run and self._run.path} has weights, but no checkpoints/step-* to resume "
+                "from. init_from= starts a new run from them."
+            )
+        else:
+            self._start_over()
+        # Only now, with nothing left to refuse, does the folder change.
+        self._saves.drop_after(-1 if save is None else save.timesteps)
+        progress = {each.run: each.agent.timesteps for each in self._trainees.values() if each.run}
+        if self._run is not None:
+            progress[self._run] = self._timesteps
+        for run, timesteps in progress.items():
+            run.rewind(timesteps)
+        if save is not None:
+            self._save_last()
+            self._pace(began)  # loading takes about as long as saving
+        return goes_on
+
+    def _start_over(self) -> None:
+        """With no checkpoint, refuses to overwrite results, and else says what happens."""
+        path = self._run and self._run.path
+        status = self._ranks.from_first(path and RunDirectory.read_summary(path).get("status"))
+        if status in ("completed", "stopped"):
+            raise UsageError(
+                f"The run in {path or 'run_dir'} is finished, and its checkpoints are gone. Going "
+                "on would start from 0 and overwrite its results.\nconfig=RUN_DIR/config.yaml "
+                "starts a new run with its settings."
+            )
+        if self._ranks.is_first:
+            _log.warning("%s has no checkpoint, so the run starts again from 0.", path)
+
+    def _newest_of_all_ranks(self, with_env: bool) -> Save | None:
+        limit = math.inf
+        while True:
+            save = self._saves.newest(limit, with_env)
+            if save is not None and save.state["ranks"] != self._ranks.count:
+                raise UsageError(
+                    f"The run had {save.state['ranks']} ranks, each with its own envs, and now has "
+                    f"{self._ranks.count}. Start as many as before, or use init_from=."
+                )
+            found = self._ranks.each(-1 if save is None else save.timesteps)
+            if (limit := min(found)) == max(found):
+                return save
+
+    def _load(self, save: Save, trainer: Any) -> bool:
+        if list(save.agents) != list(self._trainees):
+            raise UsageError(
+                f"{save.folder} is of the agents {list(save.agents)}, not {list(self._trainees)}."
+            )
+        if save.timesteps >= self._settings.timesteps + sum(self._ranks.each(trainer.env.num_envs)):
+            raise UsageError(
+                f"The run is past trainer.timesteps={self._settings.timesteps} already. Set it "
+                f"above {save.timesteps}."
+            )
+        for name, trainee in self._trainees.items():
+            trainee.load_agent(save.agents[name], str(save.folder))
+        for memory, (size, state) in zip(self._memories, save.state["memories"], strict=True):
+            memory.grow(size)  # as a rollout's may have
+            memory.load_state_dict(state)
+        trainer.load_state_dict(save.state["loop"])
+        goes_on = save.env is not None and trainer.env.restore(save.env)
+        if save.env is None and self._ranks.is_first:
+            _log.warning(RESTART, save.state["why_no_env"] or trainer.env.why_no_snapshot)
+        streams.load_state_dict(save.state["streams"])  # last, since restoring an env resets it
+        torch.set_num_threads(save.state["threads"])  # which settles the order of sums
+        self.saved_timesteps = save.timesteps
+        self._start_interval()
+        return goes_on
+
+    def _pace(self, began: float) -> None:
+        self._saved_at = time.perf_counter()
+        self._wait_s = max(_LEAST_WAIT_S, _WORK_PER_SAVE * (self._saved_at - began))
+
+    def _start_interval(self) -> None:
+        length, total = self._settings.checkpoint_interval, self._settings.timesteps
+        self._interval, self._is_wanted = Interval.of(length, total / 10, self._timesteps), False
+
+    def _save_last(self) -> None:
+        for trainee in self._trainees.values():
+            trainee.save("last")
+
+    @property
+    def _timesteps(self) -> int:
+        return sum(each.agent.timesteps for each in self._trainees.values())

@@ -1,0 +1,1 @@
+"""From a plain config to the objects of a run."""

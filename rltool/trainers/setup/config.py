@@ -1,0 +1,234 @@
+"""Checks a run's config, and fills in every default."""
+
+import functools
+import inspect
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from rltool.agents.base.components import KINDS
+from rltool.agents.base.learner import shipped
+from rltool.envs import EnvSettings, canonical_env_id
+from rltool.envs.factory.families import FAMILY_OF_INTERFACE
+from rltool.envs.factory.registry import find_env, is_atari
+from rltool.envs.teams import TeamEnv
+from rltool.errors import UsageError
+from rltool.memories import FrameMemory, RandomMemory
+from rltool.policy.critic_state import split_layout
+from rltool.policy.placement import parse_device
+from rltool.rollouts.scopes import check_scopes
+from rltool.runs import RunDirectory
+from rltool.seeding import global_streams_seeded
+from rltool.settings import Count, Natural
+from rltool.storage import Spec
+from rltool.storage.imports import name_of
+from rltool.storage.recipes import split_spec
+from rltool.trainers.evaluation.env import make_evaluation_env
+from rltool.trainers.evaluation.video import prepare_to_render
+from rltool.trainers.sequential import SequentialTrainer
+from rltool.trainers.setup.choice import AgentChoice, AgentSections, Form, section_of
+from rltool.trainers.setup.plain_env import check_plain, check_plain_env
+from rltool.trainers.setup.resuming import with_saved_settings
+from rltool.trainers.step import StepTrainer
+
+_USUAL_AGENT = "rltool.agents.PPO"
+_OF_SEVERAL = ("agents", "scope")
+_ONE_A_PROCESS = ("bidexhands", "isaacgym", "isaacgym-preview2", "isaaclab", "omniverse")
+
+
+@dataclass(kw_only=True)
+class RunSettings(AgentSections):
+    seed: Natural = 0
+    """Every random stream of the run derives from it."""
+    device: str = "auto"
+    """auto, cpu, cuda or cuda:N. auto takes a GPU for large or convolutional networks only."""
+    backend: Literal["auto", "eager", "native", "cuda_graph"] = "auto"
+    """What runs the networks. auto takes native where it can."""
+    threads: Count | None = None
+    """The most cores to use, for networks and for envs. By default all."""
+    run_dir: str | None = None
+    """By default a fresh folder under outputs/."""
+    resume: str | None = None
+    """A run directory to go on with, or auto for `run_dir` if that holds a run."""
+    init_from: str | None = None
+    """A run directory or a checkpoint, whose weights and scalers a new run starts from."""
+    trust: bool = False
+    """Whether `resume` and `init_from` may run the code that someone else's run names."""
+    agents: dict[str, Any] = field(default_factory=dict)
+    """In place of `agent` and its components: those of several, and their `scope`, by name."""
+    env: dict[str, Any] = field(default_factory=dict)
+    trainer: dict[str, Any] = field(default_factory=dict)
+
+
+def complete_config(config: Mapping[str, Any], made: Any = None) -> dict[str, Any]:
+    """Plain data in and out. A string with `${` in it is left for the caller to resolve.
+
+    An env that is made only once is not made here: what follows from its spaces is left open,
+    until it is passed as `made`.
+    """
+    run = RunSettings.of(with_saved_settings(config))
+    check_plain_env(run.env)
+    if run.trust and not (run.resume or run.init_from):
+        raise UsageError("trust=true is for resume= and init_from=. Leave it out.")
+    if run.device != "auto" and not _is_unresolved(run.device):
+        parse_device(run.device)
+    choices = _choices(run)
+    env = EnvSettings.of({"id": "CartPole-v1", **run.env})
+    complete: dict[str, Any] = asdict(run) | {
+        "run_dir": None if run.run_dir is None else str(run.run_dir),
+        "init_from": run.init_from and _absolute(str(run.init_from)),
+        "env": asdict(env),
+        "trainer": _complete_trainer(run.trainer),
+    }
+    if complete["trainer"]["eval_video"]:
+        prepare_to_render("rgb_array")  # dm_control fixes its GL back end when it is imported
+    form = None
+    if not _is_unresolved(complete["env"]):
+        form, env = _complete_env(env, list(choices.values()), made)
+        complete["env"] = asdict(env)
+    if form is not None:
+        can_judge = not _is_unresolved(complete)  # else combinations must wait
+        if run.agents and can_judge:
+            _settle_scopes(list(choices.values()), env.num_envs or 1, form)
+        for name, choice in choices.items():
+            with _errors_located(name):
+                choice.complete_components(form, can_judge)
+    described = {name: choice.describe() for name, choice in choices.items()}
+    if run.agents:
+        return complete | {"agent": {}, "agents": described}
+    return {
+        key: value for key, value in (complete | described[""]).items() if key not in _OF_SEVERAL
+    }
+
+
+def _choices(run: RunSettings) -> dict[str, AgentChoice]:
+    """By name, which is empty for a run's only agent."""
+    own = {key: getattr(run, key) for key in ("agent", *KINDS)}
+    if not run.agents:
+        return {"": AgentChoice(own, _USUAL_AGENT)}
+    for key, value in own.items():
+        if value and value != {"_target_": _USUAL_AGENT}:
+            raise UsageError(
+                f"This run lists its agents, so {key} applies to none of them. Set it for one, as "
+                f"in agents.{next(iter(run.agents))}.{key}.NAME=VALUE"
+            )
+    if len(run.agents) < 2:
+        raise UsageError("agents takes two or more. For one, set agent= and its components.")
+    classes = {each.command_name(): name_of(each) for each in shipped()}
+    choices = {}
+    for name, given in run.agents.items():
+        RunDirectory.check_agent_name(name)
+        with _errors_located(name):
+            choices[name] = AgentChoice(given or {}, classes.get(name))
+    return choices
+
+
+@contextmanager
+def _errors_located(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"In agents.{name}: {error}") if name else error from None
+
+
+def _complete_trainer(spec: Spec) -> dict[str, Any]:
+    target, name, settings = section_of(
+        spec, "trainer", SequentialTrainer, name_of(SequentialTrainer)
+    )
+    if issubclass(target, StepTrainer):
+        raise UsageError(
+            "StepTrainer is for a loop of your own, in Python. Use trainer=sequential."
+        )
+    return {"_target_": name, **asdict(settings)}
+
+
+def is_one_a_process(env: EnvSettings) -> bool:
+    """Whether the env's simulator allows no second one."""
+    family = FAMILY_OF_INTERFACE.get(env.wrapper) or env.id.partition("/")[0]
+    return family in _ONE_A_PROCESS
+
+
+def is_made_once(env: EnvSettings) -> bool:
+    """Whether the env that trains must also show its spaces, and be evaluated on."""
+    return env.exclusive or is_one_a_process(env)
+
+
+def _absolute(path: str) -> str:
+    return path if _is_unresolved(path) else str(Path(path).expanduser().absolute())
+
+
+def _complete_env(
+    env: EnvSettings, choices: list[AgentChoice], made: Any
+) -> tuple[Form | None, EnvSettings]:
+    wrappers = [recipe.describe() for recipe in env.wrapper_recipes()]
+    check_plain(wrappers, "env.wrappers")
+    env = replace(env, id=canonical_env_id(env.id), wrappers=wrappers)
+    keeps_history = any(_keeps_history(choice.entry.memory) for choice in choices)
+    if env.frame_stack is None and keeps_history and is_atari(find_env(env.id, env.wrapper)):
+        env.frame_stack = 1
+    form, least_envs = None if made is None else _form_of(made), 1
+    if env.exclusive:
+        return form, _with_exclusive_count(env, len(choices), made)
+    if not is_one_a_process(env):
+        alone = replace(env, num_envs=None)
+        form, least_envs = _inspect_env(_Described(repr(alone), alone))
+    usual = max(choice.agent_class.default_num_envs for choice in choices)
+    scopes = [choice.entry.scope or usual for choice in choices]
+    if not _is_unresolved(scopes):
+        usual = max(sum(scopes), env.processes or 1)
+        env.num_envs = env.num_envs or (least_envs if least_envs > 1 else usual)
+    return form, env
+
+
+def _with_exclusive_count(env: EnvSettings, agents: int, made: Any) -> EnvSettings:
+    """One, unless it is a vector env, which may fix its own size."""
+    if agents > (env.num_envs or 1):
+        raise UsageError(
+            f"Each of the {agents} agents needs a copy of the env, and env.exclusive=true makes "
+            "one. Train them one after another, in a sweep with -m."
+        )
+    return env if made is None else replace(env, num_envs=made.num_envs)
+
+
+def _settle_scopes(choices: list[AgentChoice], num_envs: int, form: Form) -> None:
+    if isinstance(form, list):
+        raise UsageError("Scopes are for envs of one agent. For this env, set agent=ippo or mappo.")
+    given = [choice.entry.scope for choice in choices]
+    if any(given) and not all(given):
+        raise UsageError("Give every one of the agents a scope, or none for an equal split.")
+    scopes = check_scopes(given if any(given) else None, len(choices), num_envs)
+    for choice, scope in zip(choices, scopes, strict=True):
+        choice.entry.scope = scope
+
+
+def _keeps_history(memory: Spec) -> bool:
+    target = split_spec(memory or {}, "memory", {"_target_": RandomMemory})[0]
+    return inspect.isclass(target) and issubclass(target, FrameMemory)
+
+
+@dataclass(frozen=True)
+class _Described:
+    """Settings as the key of a cache."""
+
+    text: str
+    settings: EnvSettings = field(compare=False)
+
+
+@functools.lru_cache(maxsize=16)
+def _inspect_env(described: _Described) -> tuple[Form, int]:
+    """Defaults follow the spaces, and any size that the env fixes itself."""
+    with global_streams_seeded(0), make_evaluation_env(described.settings) as env:
+        return _form_of(env), env.num_envs
+
+
+def _form_of(env: Any) -> Form:
+    if isinstance(env, TeamEnv):
+        return env.groups
+    return split_layout(env.observations)[0], env.actions
+
+
+def _is_unresolved(value: Any) -> bool:
+    return "${" in json.dumps(value, default=str)

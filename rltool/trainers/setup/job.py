@@ -1,0 +1,140 @@
+"""From a plain config to a finished run."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rltool.agents.base.components import KINDS
+from rltool.agents.base.ranks import Ranks
+from rltool.backends.threads import using_kernel_threads
+from rltool.envs import EnvSettings, make_env
+from rltool.envs.factory.making import RenderMode
+from rltool.envs.factory.normalizers import unlisted_normalizers
+from rltool.errors import UsageError
+from rltool.policy.placement import is_large
+from rltool.runs import RunDirectory
+from rltool.runs.saves import Saves
+from rltool.seeding import derive_seed, global_streams_seeded
+from rltool.storage.recipes import split_spec
+from rltool.trainers.checkup.before_training import warn_of_mismatched_copies
+from rltool.trainers.evaluation.env import make_evaluation_env
+from rltool.trainers.evaluation.video import prepare_to_render
+from rltool.trainers.progress import Watcher
+from rltool.trainers.setup.config import complete_config, is_made_once, is_one_a_process
+from rltool.trainers.setup.overview import describe_run
+from rltool.trainers.setup.resuming import finished_summary
+
+
+def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str, Any]:
+    """Trains what the config describes, and returns the summary.
+
+    With `resume`, a run that is finished already returns its own, with `"skipped": True`.
+    """
+    config, watcher, ranks = complete_config(config), watcher or Watcher(), Ranks()
+    if config["resume"] and config["run_dir"] is None:
+        raise UsageError("resume=auto looks for the run in run_dir. Add run_dir=DIR.")
+    if config["run_dir"] is not None and ranks.is_first and not config["resume"]:
+        RunDirectory.check_free(config["run_dir"])
+    env_settings = EnvSettings.of(config["env"])
+    trainer_class, _, settings = split_spec(config["trainer"], "trainer")
+    has_one_env = is_made_once(env_settings)
+    filming: RenderMode = "rgb_array" if settings["eval_video"] else None
+    if env_settings.exclusive and ranks.count > 1:
+        raise UsageError(
+            f"Each of the {ranks.count} ranks would make the env, and env.exclusive=true allows "
+            "one copy. Run rltool train without torchrun."
+        )
+    if is_one_a_process(env_settings):
+        trainer_class.Settings.of(settings).refuse_evaluations("this simulator allows one env only")
+
+    with ExitStack() as stack:
+        cores = config["threads"] or torch.get_num_threads()
+        stack.enter_context(using_kernel_threads(cores))
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)  # initial weights must not depend on the machine's size
+        seed = ranks.own_seed(config["seed"])
+        stack.enter_context(global_streams_seeded(derive_seed(seed, "global")))
+        mode = _training_mode(settings["headless"]) or (filming if has_one_env else None)
+        env = stack.enter_context(make_env(env_settings, render_mode=mode, cores=cores))
+        if has_one_env:
+            config = complete_config(config, env)
+        if config["resume"] and (
+            summary := ranks.from_first(ranks.is_first and finished_summary(config))
+        ):
+            return summary if ranks.is_first else summary | {"run_dir": None}
+
+        agents = _make_agents(config, env)
+        if config["init_from"]:
+            _initialize(agents, config, ranks)
+        large = any(is_large(each) for agent in agents.values() for each in agent.policies)
+        torch.set_num_threads(cores if large else 1)
+        options: dict[str, Any] = {"watcher": watcher, "evaluation_env": env}
+        if ranks.is_first:
+            if not has_one_env:
+                evaluation_env = make_evaluation_env(env_settings, filming)
+                options["evaluation_env"] = stack.enter_context(evaluation_env)
+            warn_of_mismatched_copies(env, options["evaluation_env"])
+            # Claimed last, so that a mistake above leaves nothing behind.
+            label = f"{'+'.join(agents)}_{env_settings.id.rpartition(':')[2]}_seed{seed}"
+            opening = {"resume": bool(config["resume"]), "trust": config["trust"]}
+            run = RunDirectory(config["run_dir"], config, label, **opening)
+            run.env_facts["env_normalizers"] = unlisted_normalizers(env, env_settings)
+            options["run"] = stack.enter_context(run)
+        trainer = trainer_class(env, agents, settings, **options)  # resuming sets the run's threads
+        if config["threads"] and (large or any(x.backend.name == "eager" for x in agents.values())):
+            torch.set_num_threads(config["threads"])
+        if ranks.is_first:
+            parts = describe_run(agents, env, env_settings, config["device"], run.path)
+            if trainer.timesteps:
+                parts["resumed"] = f"at {trainer.timesteps:,} steps"
+            elif config["init_from"]:
+                parts["weights"] = f"from {config['init_from']}"
+            watcher.started(parts, settings["timesteps"])
+        return trainer.train()
+
+
+def _initialize(agents: dict[str, Any], config: dict[str, Any], ranks: Ranks) -> None:
+    """A run that has checkpoints of its own needs `init_from` no more, which may be gone."""
+    if config["resume"] and Saves(Path(config["run_dir"]).expanduser(), ranks.index).has_any:
+        return
+    source = Path(config["init_from"])
+    for name, agent in agents.items():
+        agent.load(source / name if (source / name).is_dir() else source)
+
+
+def _training_mode(headless: bool) -> RenderMode:
+    if headless:
+        return None
+    try:
+        prepare_to_render("human")
+    except UsageError:
+        raise UsageError(
+            "trainer.headless=false opens a window, and there is no display. Use "
+            "trainer.eval_video=true in its place, to watch in TensorBoard."
+        ) from None
+    return "human"
+
+
+def _make_agents(config: dict[str, Any], env: Any) -> dict[str, Any]:
+    if "agents" not in config:
+        agent = _make_agent(config | {"scope": env.num_envs}, env)
+        return {agent.command_name(): agent}
+    return {
+        name: _make_agent(config | own | {"seed": derive_seed(config["seed"], "scope", index)}, env)
+        for index, (name, own) in enumerate(config["agents"].items())
+    }
+
+
+def _make_agent(config: dict[str, Any], env: Any) -> Any:
+    agent_class, _, settings = split_spec(config["agent"], "agent")
+    return agent_class(
+        env.observation_space,
+        env.action_space,
+        num_envs=config["scope"],
+        **{key: config[key] for key in (*KINDS, "device", "backend", "seed")},
+        **{name: env.attribute(name) for name in agent_class.env_attributes},
+        **settings,
+    )

@@ -1,0 +1,76 @@
+"""What a run was built of, in a line for each part."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rltool.agents import IPPO, Agent
+from rltool.agents.base.learner import Learner
+from rltool.backends.threads import kernel_threads
+from rltool.envs import EnvSettings
+from rltool.envs.teams import TeamEnv
+from rltool.envs.workers.spread import SpreadEnvs
+from rltool.policy.encoder import StateEncoder
+from rltool.spaces.treatment import describe_parts
+
+
+def describe_run(
+    agents: Mapping[str, Any], env: Any, settings: EnvSettings, device: str, run_dir: Path
+) -> dict[str, str]:
+    wrappers = "".join(f", {recipe.target.__name__}" for recipe in settings.wrapper_recipes())
+    vectorization = "" if settings.vectorization == "auto" else f" ({settings.vectorization})"
+    if isinstance(env, SpreadEnvs) and env.processes > 1:
+        vectorization = f" in {env.processes} processes"
+    agent, threads = next(iter(agents.values())), kernel_threads()
+    ranks = f" on each of {agent.ranks.count} ranks" if agent.ranks.count > 1 else ""
+    lines = {"env": f"{env.num_envs} x {settings.id}{vectorization}{wrappers}{ranks}"}
+    if isinstance(env, TeamEnv):
+        lines["spaces"] = "; ".join(map(str, env.groups))
+    else:
+        lines["spaces"] = f"observations {env.observations}, actions {env.actions.layout}"
+    if len(agents) > 1:
+        for name, each in agents.items():
+            lines[f"agent {name}"] = f"{_settings(each)}, {each.components.model}, {_scope(each)}"
+    elif isinstance(agent, IPPO):
+        sets = f"{len(agent.ppos)} for {len(agent.agents)} agents"
+        lines |= {"agent": _settings(agent), "parameter sets": sets, **_parts(agent.ppos[0])}
+    else:
+        lines |= {"agent": _settings(agent), **_parts(agent)}
+    cores = f"up to {threads} threads" if threads > 1 else "1 thread"
+    lines["backend"] = f"{agent.backend.name} ({agent.backend.reason}) on {agent.device}, {cores}"
+    if device == "auto" and agent.device.type == "cpu" and torch.cuda.is_available():
+        lines["device"] = "cpu, which beats a GPU on networks this small; device=cuda overrules"
+    return lines | {"run": str(run_dir)}
+
+
+def _scope(agent: Learner) -> str:
+    return f"on {agent.num_envs} env{'s' * (agent.num_envs > 1)}"
+
+
+def _settings(agent: Learner) -> str:
+    usual, given = asdict(agent.Settings()), asdict(agent.settings)
+    changed = [f"{key}={value}" for key, value in given.items() if value != usual[key]]
+    return ", ".join([type(agent).__name__, *changed])
+
+
+def _parts(agent: Agent) -> dict[str, str]:
+    parts = agent.components
+    scaled = [role for role, recipe in parts.scalers.items() if recipe]
+    is_scaled = "observations" in scaled
+    if is_scaled and not agent.policy.encoder.scalers:
+        scaled.remove("observations")  # there are no amounts among them
+    has_network = not isinstance(agent.policy.encoder, StateEncoder)
+    lines = {
+        "observations": has_network
+        and "; ".join(describe_parts(agent.observations.leaves, is_scaled)),
+        "model": f"{parts.model}, {type(agent.policy.head).__name__}",
+        "critic": "state_encoder" in agent.stateful_parts() and f"sees {agent.critic_states}",
+        "memory": parts.memory and str(agent.memory),
+        "noise": parts.noise and str(parts.noise),
+        "preprocessor": f"scales {', '.join(scaled)}" if scaled else "none",
+        "scheduler": str(parts.scheduler),
+    }
+    return {name: line for name, line in lines.items() if line}
