@@ -11,6 +11,10 @@ class UsageError(ValueError):
     """
 
 
+class Diverged(UsageError):
+    """Training reached numbers that are not finite. A search learns to avoid such settings."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known names nearest to `name`, or all of them if they are few."""
     by_lower_case = {option.lower(): option for option in known}

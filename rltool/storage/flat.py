@@ -5,10 +5,21 @@ from typing import Any
 
 # Settings that the first release lacked, each with the values that stand for what it did.
 _LATER_SETTINGS: dict[str, list[Any]] = {
+    "agent.atoms": [None],
+    "agent.betas": [[0.9, 0.999]],
+    "agent.critic_head": ["scalar"],
+    "agent.final_clip_range": [None],
     "agent.observe_as": [None, "version_1"],
+    "agent.value_range": [None],
+    "agent.weight_decay": [0.0],
+    "critic_model": [None],
     "env.exclusive": [False],
     "env.ignore_keys": [[]],
     "env.snapshots": [True],
+    "model.norm": ["none"],
+    "model.residual_blocks": [0],
+    "model.role": [None],
+    "model.unit_weights": [False],
 }
 
 
@@ -32,7 +43,8 @@ def comparable_settings(config: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def _is_idle(key: str, value: Any) -> bool:
-    name = ".".join(key.split(".")[-2:])  # one of several agents has its sections further down
+    # One of several agents has its sections under agents.NAME.
+    name = key.split(".", 2)[-1] if key.startswith("agents.") else key
     return value in _LATER_SETTINGS.get(name, ())
 
 
