@@ -26,7 +26,7 @@ from rltool.errors import UsageError
 from rltool.memories import RandomMemory
 from rltool.policy import Policy
 from rltool.policy.critic_state import split_layout, state_extras
-from rltool.policy.dispatch import Dispatcher, Seat, join_rows
+from rltool.policy.dispatch import Dispatcher, PlayerRows, join_rows
 from rltool.policy.shipping.team import is_team, split_team
 from rltool.seeding import derive_seed
 from rltool.settings import Count, convert
@@ -125,7 +125,7 @@ class IPPO(Learner):
             arguments["device"] = ppo.device  # one for all
             self.ppos.append(ppo)
             group, rows = self._places[name]
-            seats.append(Seat(ppo, group, slice(rows.start, rows.start + ppo.num_envs)))
+            seats.append(PlayerRows(ppo, group, slice(rows.start, rows.start + ppo.num_envs)))
         self._dispatcher = Dispatcher(seats)
         first = self.ppos[0]
         self.device, self.backend, self.recurrent = first.device, first.backend, first.recurrent

@@ -34,7 +34,7 @@ class Episode(NamedTuple):
     numbers: dict[str, float]  # those in the `info` of its last step
 
 
-class Outcome(NamedTuple):
+class RawStep(NamedTuple):
     """What an adapter reports of one step. Nobody else holds or will change its arrays."""
 
     observation: Observation  # to act on next: the first of a new episode where one ended
@@ -111,7 +111,7 @@ class BatchedEnv(ABC):
         """The first observations, and the infos in a vector env's form."""
 
     @abstractmethod
-    def _step(self, action: Array) -> Outcome: ...
+    def _step(self, action: Array) -> RawStep: ...
 
     @abstractmethod
     def _copies(self) -> Sequence[Any]:
@@ -266,8 +266,8 @@ class BatchedEnv(ABC):
         except BadValue as error:
             raise error.at(self._when()) from None
 
-    def _settle(self, outcome: Outcome) -> Step:
-        self.observation, reached, reward, terminated, truncated, ended, idle, _, _ = outcome
+    def _settle(self, raw: RawStep) -> Step:
+        self.observation, reached, reward, terminated, truncated, ended, idle, _, _ = raw
         self._check(reached)
         if self.observation is not reached:
             self._check(self.observation)
@@ -292,7 +292,7 @@ class BatchedEnv(ABC):
             reward = reward.sign() if is_tensor(reward) else np.sign(reward)
         count = self.num_envs - len(idle)
         step = Step(reached, reward, terminated, truncated, valid, count, episodes, NOTHING)
-        return self._with_signals(step, outcome) if self._has_signals else step
+        return self._with_signals(step, raw) if self._has_signals else step
 
     def _read(self, info: Mapping[str, Any]) -> dict[InfoEntry, Reading]:
         """Adapters call it before the env can write into what it gave."""
@@ -326,11 +326,11 @@ class BatchedEnv(ABC):
                 "ignored. Return one from reset too."
             )
 
-    def _with_signals(self, step: Step, outcome: Outcome) -> Step:
+    def _with_signals(self, step: Step, raw: RawStep) -> Step:
         if self._suspects_masks:
             self._warn_of_late_masks()
-        stepped, restarted = outcome.stepped, outcome.restarted
-        ended, idle, when = list(outcome.ended), outcome.idle_rows, self._when()
+        stepped, restarted = raw.stepped, raw.restarted
+        ended, idle, when = list(raw.ended), raw.idle_rows, self._when()
         reached, terminated, extras = step.next_observation, step.terminated, {}
         for name, entry in self._watched.items():
             if entry not in stepped:
@@ -342,18 +342,18 @@ class BatchedEnv(ABC):
             lost = lives.lost(stepped[lives], restarted.get(lives), ended, idle, when)
             terminated = terminated | like(lost, terminated)
         if self._masks:
-            reached = self._append_masks(self._masks, outcome, ended)
+            reached = self._append_masks(self._masks, raw, ended)
         return Step(reached, step.reward, terminated, *step[3:7], extras)
 
-    def _append_masks(self, masks: Masks, outcome: Outcome, ended: list[int]) -> Observation:
+    def _append_masks(self, masks: Masks, raw: RawStep, ended: list[int]) -> Observation:
         """Completes `observation`, and returns the next observation."""
-        observation, reached = outcome.observation, outcome.next_observation
+        observation, reached = raw.observation, raw.next_observation
         inside = masks.in_observation
-        reading = masks.read_observation(reached) if inside else outcome.stepped[masks]
+        reading = masks.read_observation(reached) if inside else raw.stepped[masks]
         allowed = masks.take(reading, ended, self._when())
         self.observation = completed = (*reached, like(allowed, self.scores))
         if observation is not reached:
-            fresh = masks.read_observation(observation) if inside else outcome.restarted[masks]
+            fresh = masks.read_observation(observation) if inside else raw.restarted[masks]
             reading = Reading(allowed, {}).with_rows(fresh, ended)
             allowed = masks.take(reading, (), f"after the reset {self._when()}")
             self.observation = (*observation, like(allowed, self.scores))

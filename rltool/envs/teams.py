@@ -55,16 +55,19 @@ def places_in(groups: Sequence[Group], num_envs: int) -> dict[Any, tuple[int, sl
     }
 
 
-class Sight(NamedTuple):
+class TeamObservation(NamedTuple):
     observation: tuple[Observation, ...]  # for each group
     state: Observation  # `[num_envs, ...]` arrays, or none unless the env `gives_state`
 
 
-class TeamOutcome(NamedTuple):
+Sight = TeamObservation  # The first release's snapshots pickle it under this name.
+
+
+class RawTeamStep(NamedTuple):
     """What an adapter reports of one step. The arrays are `[agents, num_envs]`, as in `places`."""
 
-    sight: Sight  # to act on next
-    reached: Sight  # where the actions really led
+    observed: TeamObservation  # to act on next
+    reached: TeamObservation  # where the actions really led
     reward: Array
     terminated: Array
     truncated: Array
@@ -134,10 +137,10 @@ class TeamEnv(ABC):
         self.snapshots = Snapshots(self._copies)
 
     @abstractmethod
-    def _reset(self, seeds: list[int] | None) -> Sight: ...
+    def _reset(self, seeds: list[int] | None) -> TeamObservation: ...
 
     @abstractmethod
-    def _step(self, actions: Sequence[Array]) -> TeamOutcome: ...
+    def _step(self, actions: Sequence[Array]) -> RawTeamStep: ...
 
     @abstractmethod
     def _copies(self) -> list[Any]:
@@ -179,7 +182,7 @@ class TeamEnv(ABC):
         self._state_reader = Reader(self._state_layout) if self._state_layout else None
         with self.snapshots.around_reset(seed), exits_refused("the env", self._when):
             self._sight = self._reset(seeds)
-        self._check_sight(self._sight)
+        self._check(self._sight)
         nobody = like(np.zeros((len(self.places), self.num_envs), bool), self.observation[0][0])
         self._took_part, self._scores = nobody, copy_as(nobody, np.float64)
         self._lengths = copy_as(nobody[0], np.int64)
@@ -191,9 +194,9 @@ class TeamEnv(ABC):
         state = self._sight.state
         with exits_refused("the env", self._when):
             self._sight, reached, reward, terminated, truncated, valid, ended = self._step(actions)
-        self._check_sight(reached)
+        self._check(reached)
         if self._sight is not reached:
-            self._check_sight(self._sight)
+            self._check(self._sight)
         if not all_finite(reward):
             raise self._located(not_finite(reward.reshape(-1), "the reward"), list(self.places))
 
@@ -256,15 +259,17 @@ class TeamEnv(ABC):
             start += len(group.members)
         return parts
 
-    def _check_sight(self, sight: Sight) -> None:
-        for group, reader, parts in zip(self.groups, self._readers, sight.observation, strict=True):
+    def _check(self, observed: TeamObservation) -> None:
+        for group, reader, parts in zip(
+            self.groups, self._readers, observed.observation, strict=True
+        ):
             try:
                 reader.check(parts)
             except BadValue as error:
                 raise self._located(error, group.members) from None
         if self._state_reader:
             try:
-                self._state_reader.check(sight.state)
+                self._state_reader.check(observed.state)
             except BadValue as error:
                 raise self._located(error, ["the team's state"]) from None
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rltool.envs import Step
 
 
-class Seat(NamedTuple):
+class PlayerRows(NamedTuple):
     player: Any  # an agent, or an actor where nothing is recorded
     group: int
     rows: slice
@@ -22,7 +22,7 @@ class Seat(NamedTuple):
 class Dispatcher:
     """Its arguments have an item for each group. A group's seats cover its rows, in order."""
 
-    def __init__(self, seats: Sequence[Seat]) -> None:
+    def __init__(self, seats: Sequence[PlayerRows]) -> None:
         self.seats = seats
 
     def act(self, observation: Any, first: Any) -> tuple[Any, ...]:
@@ -42,7 +42,7 @@ class Dispatcher:
 class OneGroup(Dispatcher):
     """For a `BatchedEnv`. Its first `hidden` arrays, the critic's state, reach no policy."""
 
-    def __init__(self, seats: Sequence[Seat], hidden: int) -> None:
+    def __init__(self, seats: Sequence[PlayerRows], hidden: int) -> None:
         super().__init__(seats)
         self._hidden = hidden
 

@@ -11,25 +11,25 @@ from rltool.envs.teams import TeamEnv
 from rltool.errors import UsageError
 from rltool.policy.actor import Actor, sampling_noise
 from rltool.policy.critic_state import split_layout
-from rltool.policy.dispatch import Dispatcher, OneGroup, Seat
+from rltool.policy.dispatch import Dispatcher, OneGroup, PlayerRows
 from rltool.policy.policy import Policy
 
 
-class Role(NamedTuple):
+class PolicyRows(NamedTuple):
     policy: Policy
     backend: Backend
     group: int
     rows: slice
 
 
-def roles_for(
+def assign_rows(
     policy: Policy | Mapping[Any, Policy], backend: Backend, env: BatchedEnv | TeamEnv
-) -> list[Role]:
+) -> list[PolicyRows]:
     """One policy on all rows, or a team's policies, each on its agent's."""
     if isinstance(policy, Policy) and isinstance(env, BatchedEnv):
-        return [Role(policy, backend, 0, slice(0, env.num_envs))]
+        return [PolicyRows(policy, backend, 0, slice(0, env.num_envs))]
     if isinstance(policy, Mapping) and isinstance(env, TeamEnv) and {*policy} == {*env.places}:
-        return [Role(policy[name], backend, *place) for name, place in env.places.items()]
+        return [PolicyRows(policy[name], backend, *place) for name, place in env.places.items()]
     trained = list(policy) if isinstance(policy, Mapping) else "one agent"
     found = list(env.places) if isinstance(env, TeamEnv) else "one agent"
     raise UsageError(f"The policy was trained for {trained}; the env has {found}.")
@@ -38,7 +38,7 @@ def roles_for(
 class Players:
     """`act` is for `run_steps`. It is deterministic until `sample_from` is given a generator."""
 
-    def __init__(self, roles: Sequence[Role], env: BatchedEnv | TeamEnv) -> None:
+    def __init__(self, roles: Sequence[PolicyRows], env: BatchedEnv | TeamEnv) -> None:
         groups: Sequence[Any] = env.groups if isinstance(env, TeamEnv) else [env]
         self._actors, seats = [], []
         for policy, backend, group, rows in roles:
@@ -53,7 +53,7 @@ class Players:
                     )
             actor = Actor(policy, backend, rows.stop - rows.start)
             self._actors.append((policy, actor))
-            seats.append(Seat(actor, group, rows))
+            seats.append(PlayerRows(actor, group, rows))
         if isinstance(env, TeamEnv):
             self.act = Dispatcher(seats).act
         elif state or len(seats) > 1:

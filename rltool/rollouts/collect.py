@@ -11,7 +11,7 @@ from rltool.envs import Episode, wrap_env
 from rltool.envs.teams import TeamEnv
 from rltool.errors import UsageError
 from rltool.policy.critic_state import split_layout
-from rltool.policy.dispatch import OneGroup, Seat
+from rltool.policy.dispatch import OneGroup, PlayerRows
 from rltool.rollouts.loop import Record, run_steps
 from rltool.rollouts.scopes import by_memory, check_fit, rows_of
 from rltool.seeding import derive_seed
@@ -52,7 +52,7 @@ class Collector:
         player, ranks = agents[0], agents[0].ranks
         if self._hidden or len(agents) > 1:
             seats = zip(agents, rows_of(agents), strict=True)
-            player = OneGroup([Seat(agent, 0, rows) for agent, rows in seats], self._hidden)
+            player = OneGroup([PlayerRows(agent, 0, rows) for agent, rows in seats], self._hidden)
         for agent in agents:
             agent.prepare(n_steps)
         record = player.record if after_step is None else _followed(player.record, after_step)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rltool.errors import UsageError
-from rltool.policy.players import Players, Role, roles_for
+from rltool.policy.players import Players, PolicyRows, assign_rows
 from rltool.rollouts.collect import end_episodes_in, transition_of
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_seed
@@ -62,11 +62,12 @@ class StepTrainer(SequentialTrainer):
         if self._is_over:
             self.summary, self._is_training = self._conclude_finished(), False
 
-    def _roles(self) -> list[Role]:
+    def _roles(self) -> list[PolicyRows]:
         if len(self.agents) == 1:
-            return roles_for(self.agents[0].policy, self.agents[0].backend, self.env)
+            return assign_rows(self.agents[0].policy, self.agents[0].backend, self.env)
         return [
-            Role(each.agent.policy, each.agent.backend, 0, each.rows) for each in self._trainees
+            PolicyRows(each.agent.policy, each.agent.backend, 0, each.rows)
+            for each in self._trainees
         ]
 
     def _keep(self, step: Any) -> None:

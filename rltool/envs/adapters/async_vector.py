@@ -11,7 +11,7 @@ from rltool.envs.faults import PATIENCE_S, WorkerTraceback, explain_death
 from rltool.errors import UsageError
 
 
-class Workers:
+class AsyncVectorProcesses:
     """Listens in on each worker's pipe, since Gymnasium says neither which one failed nor how."""
 
     def __init__(self, vector: AsyncVectorEnv, when: Callable[[], str]) -> None:

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from rltool.arrays import Array, copy_as, like, true_rows
 from rltool.envs.adapters.isaac_loaders import as_script_in
 from rltool.envs.snapshots import NoSnapshot
-from rltool.envs.teams import Sight, TeamEnv, TeamOutcome
+from rltool.envs.teams import RawTeamStep, TeamEnv, TeamObservation
 from rltool.errors import UsageError
 
 
@@ -73,14 +73,14 @@ class _BiDexHands(TeamEnv):
     def _copies(self) -> list[Any]:
         raise NoSnapshot("the env's state is kept in the simulator, out of reach")
 
-    def _reset(self, seeds: list[int] | None) -> Sight:
+    def _reset(self, seeds: list[int] | None) -> TeamObservation:
         if (due := self.attribute("reset_buf")) is not None:
             due[:] = 1  # its own `reset` only takes a step
         observations, states, self.info = self._env.reset()
         self._resetting = like(np.zeros(self.num_envs, bool), observations)
         return self._see(observations, states)
 
-    def _step(self, actions: Sequence[Array]) -> TeamOutcome:
+    def _step(self, actions: Sequence[Array]) -> RawTeamStep:
         pairs = zip(self.groups, actions, strict=True)
         decoded = [group.actions.decode_batch(action) for group, action in pairs]
         chosen = [decoded[group][rows] for group, rows in (self.places[n] for n in self._names)]
@@ -94,18 +94,18 @@ class _BiDexHands(TeamEnv):
         late = done & False
         if (progress := self.attribute("progress_buf")) is not None and self.time_limit:
             late = like(progress >= self.time_limit - 1, done)
-        sight = self._see(observations, states)
+        observed = self._see(observations, states)
         ended: dict[int, dict[str, float]] = {row: {} for row in true_rows(done)}
         over, cut_off = valid & done & ~late, valid & done & late
-        return TeamOutcome(sight, sight, reward * valid, over, cut_off, valid, ended)
+        return RawTeamStep(observed, observed, reward * valid, over, cut_off, valid, ended)
 
-    def _see(self, observations: Array, states: Array) -> Sight:
+    def _see(self, observations: Array, states: Array) -> TeamObservation:
         observation = tuple(
             (copy_as(observations[:, columns].swapaxes(0, 1), np.float32).flatten(0, 1),)
             for columns in self._columns
         )
         state = (like(copy_as(states[:, 0], np.float32), observations),) if self.gives_state else ()
-        return Sight(observation, state)
+        return TeamObservation(observation, state)
 
 
 def _box(space: Any) -> spaces.Box:

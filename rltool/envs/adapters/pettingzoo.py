@@ -19,7 +19,7 @@ from rltool.envs.results import (
     unpack_step,
 )
 from rltool.envs.signals import MASK_KEY
-from rltool.envs.teams import Sight, TeamEnv, TeamOutcome
+from rltool.envs.teams import RawTeamStep, TeamEnv, TeamObservation
 from rltool.errors import UsageError
 from rltool.spaces import Layout
 from rltool.spaces.refusals import BadValue, shown
@@ -85,7 +85,7 @@ class _PettingZooEnvs(TeamEnv):
         parts = (part for env in self._envs for part in (env, vars(env).get("aec_env")))
         return [part for part in parts if part is not None]
 
-    def _reset(self, seeds: list[int] | None) -> Sight:
+    def _reset(self, seeds: list[int] | None) -> TeamObservation:
         starts = [self._restart(i, seeds[i] if seeds else None) for i in range(self.num_envs)]
         observations, infos = starts[0]
         self.masked = [
@@ -100,12 +100,12 @@ class _PettingZooEnvs(TeamEnv):
             )
             for group in self.groups
         ]
-        sight = self._blank()
+        observed = self._blank()
         for index, (observations, infos) in enumerate(starts):
-            self._write(sight, index, observations, infos, self._envs[index].agents)
-        return sight
+            self._write(observed, index, observations, infos, self._envs[index].agents)
+        return observed
 
-    def _step(self, actions: Sequence[Array]) -> TeamOutcome:
+    def _step(self, actions: Sequence[Array]) -> RawTeamStep:
         pairs = zip(self.groups, actions, strict=True)
         decoded = [group.actions.decode_rows(action) for group, action in pairs]
         reached, shape = self._blank(), (len(self.places), self.num_envs)
@@ -137,19 +137,19 @@ class _PettingZooEnvs(TeamEnv):
             self._write(reached, index, observations, infos, playing)
             if not playing:
                 ended[index] = numbers_in(infos)
-        sight = self._restarted(reached, list(ended)) if ended else reached
-        return TeamOutcome(sight, reached, reward, terminated, truncated, valid, ended)
+        observed = self._restarted(reached, list(ended)) if ended else reached
+        return RawTeamStep(observed, reached, reward, terminated, truncated, valid, ended)
 
-    def _restarted(self, reached: Sight, ended: list[int]) -> Sight:
+    def _restarted(self, reached: TeamObservation, ended: list[int]) -> TeamObservation:
         going_on = np.ones(self.num_envs, bool)
         going_on[ended] = False
-        sight = self._blank()
-        for parts, sources in zip(_arrays(sight), _arrays(reached), strict=True):
+        observed = self._blank()
+        for parts, sources in zip(_arrays(observed), _arrays(reached), strict=True):
             rows = np.resize(going_on, len(parts))
             parts[rows] = sources[rows]
         for index in ended:
-            self._write(sight, index, *self._restart(index, None), self._envs[index].agents)
-        return sight
+            self._write(observed, index, *self._restart(index, None), self._envs[index].agents)
+        return observed
 
     def _restart(self, index: int, seed: int | None) -> tuple[Any, Any]:
         result = self._call(index, self._envs[index].reset, seed=seed)
@@ -177,22 +177,27 @@ class _PettingZooEnvs(TeamEnv):
             raise UsageError(f"{strangers[0]!r} has joined, and is not among possible_agents.")
         return [(name, self.places[name][0], self.places[name][1].start + index) for name in names]
 
-    def _blank(self) -> Sight:
+    def _blank(self) -> TeamObservation:
         observation = []
         for group, masked in zip(self.groups, self.masked, strict=True):
             rows = len(group.members) * self.num_envs
             masks = [np.ones((rows, sum(group.actions.counts)), bool)] if masked else []
             observation.append((*_zeros(group.observations, rows), *masks))
-        return Sight(tuple(observation), _zeros(self._state_layout, self.num_envs))
+        return TeamObservation(tuple(observation), _zeros(self._state_layout, self.num_envs))
 
     def _write(
-        self, sight: Sight, index: int, observations: Any, infos: Any, playing: Sequence[Any]
+        self,
+        observed: TeamObservation,
+        index: int,
+        observations: Any,
+        infos: Any,
+        playing: Sequence[Any],
     ) -> None:
         """Copies at once, since the env may write into the same arrays again."""
         env, self._playing[index] = self._envs[index], list(playing)
         done = [name for name in observations if name in self.places and name not in playing]
         for name, group, row in self._rows([*playing, *done], index):
-            arrays, spec = sight.observation[group], self.groups[group]
+            arrays, spec = observed.observation[group], self.groups[group]
             try:
                 info = read_info(infos.get(name))
             except BadValue as error:
@@ -213,7 +218,7 @@ class _PettingZooEnvs(TeamEnv):
                 raise UsageError(f"The observation {where}: {error}") from None
         if self._state_reader:
             try:
-                _put(sight.state, index, self._state_reader, self._call(index, env.state))
+                _put(observed.state, index, self._state_reader, self._call(index, env.state))
             except BadValue as error:
                 where = f"of the team in env {index} {self._when()}"
                 raise UsageError(f"The state() {where}: {error}") from None
@@ -258,5 +263,5 @@ def _put(arrays: Observation, row: int, reader: Reader, raw: Any) -> None:
         array[row] = part
 
 
-def _arrays(sight: Sight) -> list[Array]:
-    return [part for parts in (*sight.observation, sight.state) for part in parts]
+def _arrays(observed: TeamObservation) -> list[Array]:
+    return [part for parts in (*observed.observation, observed.state) for part in parts]

@@ -9,7 +9,7 @@ import numpy as np
 from rltool.arrays import Array, Observation
 from rltool.envs.adapters.copies import Copies, End, Infos
 from rltool.envs.adapters.critic_state import has_critic_part
-from rltool.envs.batched import NOTHING, BatchedEnv, Outcome, Step
+from rltool.envs.batched import NOTHING, BatchedEnv, RawStep, Step
 from rltool.envs.infos import by_key
 from rltool.envs.results import BOOLS, LARGEST_REWARD, PLAIN_NUMBERS
 
@@ -68,22 +68,22 @@ class SerialEnvs(BatchedEnv):
                 self.scores[0] = self.scores.item() + reward
                 self.first = self.done = none = self._none
                 return _new(Step, (reached, rewards, none, none, self._all, 1, [], NOTHING))
-        return self._settle(self._guarded(self._outcome_of, [result]))
+        return self._settle(self._guarded(self._raw_step_of, [result]))
 
-    def _step(self, action: Array) -> Outcome:
+    def _step(self, action: Array) -> RawStep:
         reached, rewards = self._blank(), np.empty(self.num_envs)
-        return self._outcome(reached, rewards, *self._local.step(action, reached, rewards))
+        return self._raw_step(reached, rewards, *self._local.step(action, reached, rewards))
 
-    def _outcome_of(self, results: list[Any]) -> Outcome:
+    def _raw_step_of(self, results: list[Any]) -> RawStep:
         reached, rewards = self._blank(), np.empty(self.num_envs)
-        return self._outcome(reached, rewards, *self._local.take(results, reached, rewards))
+        return self._raw_step(reached, rewards, *self._local.take(results, reached, rewards))
 
-    def _outcome(
+    def _raw_step(
         self, reached: Observation, rewards: np.ndarray, infos: Infos, ends: dict[int, End]
-    ) -> Outcome:
+    ) -> RawStep:
         stepped = self._read(self._by_key(infos)) if self._entries else NOTHING
         if not ends:
-            return Outcome(reached, reached, rewards, self._none, self._none, NOTHING, (), stepped)
+            return RawStep(reached, reached, rewards, self._none, self._none, NOTHING, (), stepped)
         terminated, truncated = self._none.copy(), self._none.copy()
         observation = tuple([part.copy() for part in reached])
         ended = {}
@@ -92,7 +92,7 @@ class SerialEnvs(BatchedEnv):
             for part, value in zip(observation, first, strict=True):
                 part[row] = value
         restarted = self._read(self._by_key(infos)) if self._entries else NOTHING
-        return Outcome(
+        return RawStep(
             observation, reached, rewards, terminated, truncated, ended, (), stepped, restarted
         )
 

@@ -9,7 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rltool.arrays import Array, Observation, copy_as, like, true_rows
-from rltool.envs.adapters.async_vector import Workers
+from rltool.envs.adapters.async_vector import AsyncVectorProcesses
 from rltool.envs.adapters.attributes import (
     attribute_in_vector,
     copies_have,
@@ -26,7 +26,7 @@ from rltool.envs.adapters.critic_state import (
 )
 from rltool.envs.adapters.final_observations import protect_last_steps
 from rltool.envs.adapters.mask_method import MASK_METHOD, with_mask_in_info
-from rltool.envs.batched import BatchedEnv, Outcome, Readings
+from rltool.envs.batched import BatchedEnv, RawStep, Readings
 from rltool.envs.exits import exits_refused
 from rltool.envs.faults import culprit
 from rltool.envs.infos import by_key, info_of_row, is_one_for_each_row, numbers_in
@@ -58,7 +58,9 @@ class VectorEnvs(BatchedEnv):
             self._mode = AutoresetMode.DISABLED  # resetting rows here spends no step on it
         self._resetting: list[int] = []
         inner = env.unwrapped
-        self._workers = Workers(inner, self._when) if isinstance(inner, AsyncVectorEnv) else None
+        self._processes = (
+            AsyncVectorProcesses(inner, self._when) if isinstance(inner, AsyncVectorEnv) else None
+        )
         self._ask_masks: Callable[[], Any] | None = None
         self._checking: AbstractContextManager[None] = nullcontext()
 
@@ -79,7 +81,7 @@ class VectorEnvs(BatchedEnv):
             self._ask_masks = None
         return observation, self._with_masks(info)
 
-    def _step(self, action: Array) -> Outcome:
+    def _step(self, action: Array) -> RawStep:
         result = self._call(self._env.step, self.actions.decode_batch(action))
         raw, reward, terminated, truncated, self.info = unpack_step(result)
         observation = reached = self._observe(raw)
@@ -111,7 +113,7 @@ class VectorEnvs(BatchedEnv):
                 last_info = {key: value for key, value in info.items() if key != MASK_KEY}
             restarted, final = stepped, self._read(last_info)
             stepped = {entry: restarted[entry].with_rows(final[entry], rows) for entry in final}
-        return Outcome(
+        return RawStep(
             observation, reached, reward, terminated, truncated, ended, idle, stepped, restarted
         )
 
@@ -137,8 +139,8 @@ class VectorEnvs(BatchedEnv):
         return frames[0] if is_batch else frames
 
     def close(self) -> None:
-        if self._workers:
-            self._workers.close()
+        if self._processes:
+            self._processes.close()
         with suppress(SystemExit):  # it would hide how the run ended
             self._env.close()
 
@@ -146,7 +148,7 @@ class VectorEnvs(BatchedEnv):
         inner = self._env.unwrapped
         if isinstance(inner, SyncVectorEnv):
             return inner.envs
-        return self._workers.pipes if self._workers else ()
+        return self._processes.pipes if self._processes else ()
 
     def _culprit(self, error: BaseException) -> str:
         """A copy's `state` is called past its wrappers."""
@@ -156,7 +158,7 @@ class VectorEnvs(BatchedEnv):
         return next((name for name in named if name != "the env"), "the env")
 
     def _stateful(self) -> Any:
-        if self._workers:
+        if self._processes:
             raise NoSnapshot(
                 "the workers of your own AsyncVectorEnv do not hand out their state; those of "
                 "env.vectorization=async do"

@@ -14,7 +14,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from rltool.arrays import Array, Observation
 from rltool.envs.adapters.serial import SerialEnvs
-from rltool.envs.batched import Outcome
+from rltool.envs.batched import RawStep
 from rltool.envs.snapshots import Snapshots
 from rltool.envs.snapshots.holder import Holder, Mark, Tables
 from rltool.envs.workers.in_worker import Maker, shared_arrays
@@ -92,7 +92,7 @@ class SpreadEnvs(SerialEnvs):
             infos |= worker.answer()
         return tuple([part.copy() for part in self._reached]), self._by_key(infos)
 
-    def _step(self, action: Array) -> Outcome:
+    def _step(self, action: Array) -> RawStep:
         if not self._workers:
             return super()._step(action)
         self._action[...] = action
@@ -104,7 +104,7 @@ class SpreadEnvs(SerialEnvs):
             if news := worker.answer():
                 infos |= news[0]
                 ends |= news[1]
-        return self._outcome(tuple(map(np.ndarray.copy, reached)), rewards.copy(), infos, ends)
+        return self._raw_step(tuple(map(np.ndarray.copy, reached)), rewards.copy(), infos, ends)
 
     def _culprit(self, error: BaseException) -> str:
         named = (worker.culprit_of(error) for worker in self._workers)

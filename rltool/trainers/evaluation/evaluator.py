@@ -9,7 +9,7 @@ from rltool.backends import Backend
 from rltool.envs import BatchedEnv
 from rltool.envs.teams import TeamEnv
 from rltool.policy import Policy
-from rltool.policy.players import Players, roles_for
+from rltool.policy.players import Players, assign_rows
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_generator, derive_seed, global_streams_seeded
 
@@ -48,7 +48,7 @@ class Evaluator:
     def __init__(
         self, policy: Policy | Mapping[Any, Policy], backend: Backend, env: BatchedEnv | TeamEnv
     ) -> None:
-        self._players, self._env = Players(roles_for(policy, backend, env), env), env
+        self._players, self._env = Players(assign_rows(policy, backend, env), env), env
 
     def evaluate(
         self,
