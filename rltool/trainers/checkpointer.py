@@ -13,7 +13,7 @@ from rltool.errors import UsageError
 from rltool.runs import RunDirectory
 from rltool.runs.saves import Save, Saves
 from rltool.trainers import streams
-from rltool.trainers.agent_progress import AgentProgress
+from rltool.trainers.agent_tracker import AgentTracker
 from rltool.trainers.meters import Interval
 from rltool.trainers.settings import TrainerSettings
 
@@ -30,12 +30,12 @@ class Checkpointer:
 
     def __init__(
         self,
-        trainees: Mapping[str, AgentProgress],
+        trackers: Mapping[str, AgentTracker],
         run: RunDirectory | None,
         settings: TrainerSettings,
     ) -> None:
-        self._trainees, self._run, self._settings = trainees, run, settings
-        agents = [each.agent for each in trainees.values()]
+        self._trackers, self._run, self._settings = trackers, run, settings
+        agents = [each.agent for each in trackers.values()]
         self._ranks = agents[0].ranks
         self._memories = list(dict.fromkeys(each for agent in agents for each in agent.memories))
         place = self._ranks.from_first(run and (run.path, run.trust, run.is_resumed))
@@ -62,7 +62,7 @@ class Checkpointer:
         if not self._saves:
             return
         began = time.perf_counter()
-        agents = {name: each.checkpoint() for name, each in self._trainees.items()}
+        agents = {name: each.checkpoint() for name, each in self._trackers.items()}
         try:
             snapshot = None if why_no_env else env.snapshot()
         except UsageError:  # as when a worker was killed
@@ -87,7 +87,7 @@ class Checkpointer:
         began, goes_on = time.perf_counter(), True
         if (save := self._newest_of_all_ranks(trainer.env.snapshots.is_on)) is not None:
             goes_on = self._load(save, trainer)
-        elif any(each.run and each.run.has_checkpoint for each in self._trainees.values()):
+        elif any(each.run and each.run.has_checkpoint for each in self._trackers.values()):
             raise UsageError(
                 f"{self._run and self._run.path} has weights, but no checkpoints/step-* to resume "
                 "from. init_from= starts a new run from them."
@@ -96,7 +96,7 @@ class Checkpointer:
             self._start_over()
         # Only now, with nothing left to refuse, does the folder change.
         self._saves.drop_after(-1 if save is None else save.timesteps)
-        progress = {each.run: each.agent.timesteps for each in self._trainees.values() if each.run}
+        progress = {each.run: each.agent.timesteps for each in self._trackers.values() if each.run}
         if self._run is not None:
             progress[self._run] = self._timesteps
         for run, timesteps in progress.items():
@@ -133,17 +133,17 @@ class Checkpointer:
                 return save
 
     def _load(self, save: Save, trainer: Any) -> bool:
-        if list(save.agents) != list(self._trainees):
+        if list(save.agents) != list(self._trackers):
             raise UsageError(
-                f"{save.folder} is of the agents {list(save.agents)}, not {list(self._trainees)}."
+                f"{save.folder} is of the agents {list(save.agents)}, not {list(self._trackers)}."
             )
         if save.timesteps >= self._settings.timesteps + sum(self._ranks.each(trainer.env.num_envs)):
             raise UsageError(
                 f"The run is past trainer.timesteps={self._settings.timesteps} already. Set it "
                 f"above {save.timesteps}."
             )
-        for name, trainee in self._trainees.items():
-            trainee.load_agent(save.agents[name], str(save.folder))
+        for name, tracker in self._trackers.items():
+            tracker.load_agent(save.agents[name], str(save.folder))
         for memory, (size, state) in zip(self._memories, save.state["memories"], strict=True):
             memory.grow(size)  # as a rollout's may have
             memory.load_state_dict(state)
@@ -166,9 +166,9 @@ class Checkpointer:
         self._interval, self._is_wanted = Interval.of(length, total / 10, self._timesteps), False
 
     def _save_last(self) -> None:
-        for trainee in self._trainees.values():
-            trainee.save("last")
+        for tracker in self._trackers.values():
+            tracker.save("last")
 
     @property
     def _timesteps(self) -> int:
-        return sum(each.agent.timesteps for each in self._trainees.values())
+        return sum(each.agent.timesteps for each in self._trackers.values())

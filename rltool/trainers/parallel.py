@@ -6,7 +6,7 @@ from typing import Any
 from rltool.agents.base.ranks import Ranks
 from rltool.errors import UsageError
 from rltool.rollouts.scopes import by_memory
-from rltool.trainers.agent_progress import AgentProgress
+from rltool.trainers.agent_tracker import AgentTracker
 from rltool.trainers.sequential import SequentialTrainer
 
 
@@ -30,7 +30,7 @@ class ParallelTrainer(SequentialTrainer):
         with ThreadPoolExecutor(len(self.agents), "rltool-learn") as self._threads:
             return super().train()
 
-    def _learn(self, due: list[AgentProgress]) -> None:
+    def _learn(self, due: list[AgentTracker]) -> None:
         # A first update loads the kernels and captures the step, which is best done alone.
         if len(due) < 2 or not all(each.agent.updates for each in due):
             super()._learn(due)

@@ -16,9 +16,9 @@ from rltool.errors import UsageError
 from rltool.rollouts.collect import collector_for, end_episodes_in, is_collecting_from, wrapped
 from rltool.rollouts.scopes import check_fit, rows_of
 from rltool.runs import RunDirectory
-from rltool.trainers.agent_progress import AgentProgress, by_name
+from rltool.trainers.agent_tracker import AgentTracker, by_name
 from rltool.trainers.checkpointer import Checkpointer
-from rltool.trainers.evaluation.examiner import Examiner, render
+from rltool.trainers.evaluation.run_evaluator import RunEvaluator, render
 from rltool.trainers.meters import Clock, Interval
 from rltool.trainers.progress import Progress, Watcher
 from rltool.trainers.settings import TrainerSettings
@@ -69,15 +69,15 @@ class SequentialTrainer:
             settings.refuse_evaluations("there is no evaluation_env")
         self._has_one_env = evaluation_env is env
         self._run, self._watcher = run, watcher or Watcher()
-        self._named_trainees = {
-            name: AgentProgress(agent, rows, run.for_agent(name) if run and len(named) > 1 else run)
+        self._named_trackers = {
+            name: AgentTracker(agent, rows, run.for_agent(name) if run and len(named) > 1 else run)
             for (name, agent), rows in zip(named.items(), rows_of(self.agents), strict=True)
         }
-        self._trainees = list(self._named_trainees.values())
-        self._examiner: Examiner | None = None
+        self._trackers = list(self._named_trackers.values())
+        self._evaluator: RunEvaluator | None = None
         if evaluation_env is not None:
             played_on = self.env if self._has_one_env else wrap_env(evaluation_env)
-            self._examiner = Examiner(self.agents, played_on, settings)
+            self._evaluator = RunEvaluator(self.agents, played_on, settings)
         self._signals, self._owes_evaluation = Signals(), False
         self._after_step: Callable[[Any], None] | None = None
         if not settings.headless:
@@ -90,7 +90,7 @@ class SequentialTrainer:
         self._next_report = 0.0
         self._quiet_until = 0.0  # the timesteps before which no interval is due
         self._clock, self._ended_at = Clock(), self.timesteps
-        self._checkpointer = Checkpointer(self._named_trainees, run, settings)
+        self._checkpointer = Checkpointer(self._named_trackers, run, settings)
         if self._checkpointer.resumes:
             collector_for(self.agents, self._source, self.env)  # whose episodes are then replaced
             if not self._checkpointer.restore(self):
@@ -133,24 +133,24 @@ class SequentialTrainer:
 
     def _iterate(self, most_steps: int) -> None:
         """Steps until an agent is due to learn. Between two calls, the run's state is whole."""
-        trainees, total = self._trainees, self.settings.timesteps
+        trackers, total = self._trackers, self.settings.timesteps
         n_steps = min(most_steps, math.ceil((total - self.timesteps) / self._timesteps_in_a_step))
-        for trainee in trainees:
-            n_steps = min(n_steps, trainee.steps_to_learn)
+        for tracker in trackers:
+            n_steps = min(n_steps, tracker.steps_to_learn)
         try:
             n_steps, episodes = self._collect(n_steps)
         except Exception:
-            self._rescue("the env failed in the middle of a step")
+            self._save_after_env_failure("the env failed in the middle of a step")
             raise
         if episodes:
-            self._credit(episodes)
+            self._count_episodes(episodes)
         now = self.timesteps
         at_end = now >= total
-        due = [each for each in trainees if each.count_down(n_steps, at_end)]
+        due = [each for each in trackers if each.count_down(n_steps, at_end)]
         if due or at_end:
             self._learn(due)
             if now >= self._quiet_until or time.perf_counter() >= self._next_report:
-                self._attend(now, at_end)
+                self._check_in(now, at_end)
 
     def _collect(self, n_steps: int) -> tuple[int, list[Episode]]:
         """How many steps were taken, which a signal can make fewer, and the episodes that ended."""
@@ -170,7 +170,7 @@ class SequentialTrainer:
             self._collector.collect(self.agents, n_steps, watch)
         return len(ended), list(chain.from_iterable(ended))
 
-    def _attend(self, now: int, at_end: bool) -> None:
+    def _check_in(self, now: int, at_end: bool) -> None:
         """Evaluates, logs, saves and reports, as far as those are due."""
         reason, was_owed = None if at_end else self._met_rule(), self._owes_evaluation
         evaluated = (self._evaluating.due(now) or was_owed or at_end or reason) and self._evaluate()
@@ -180,8 +180,8 @@ class SequentialTrainer:
         if evaluated and not at_end:
             reason = self._met_rule()
         if self._logging.due(now) or at_end or reason or evaluated:
-            for trainee in self._trainees:
-                trainee.log(self._clock.train_s)
+            for tracker in self._trackers:
+                tracker.log(self._clock.train_s)
         if at_end:
             self._ended_at = now
         self._stop_reason, saves = self._ranks.from_first((reason, self._checkpointer.is_due(now)))
@@ -194,14 +194,14 @@ class SequentialTrainer:
             self.save()
         if self._is_over or time.perf_counter() >= self._next_report:
             self._report()
-        if self._ranks.count == 1:  # whose clocks would not agree on when to attend
+        if self._ranks.count == 1:  # whose clocks would not agree on when to check in
             intervals = self._logging, self._evaluating, self._checkpointer
             self._quiet_until = min(self.settings.timesteps, *(each.next_due for each in intervals))
 
-    def _rescue(self, why_no_env: str | None) -> None:
+    def _save_after_env_failure(self, why_no_env: str | None) -> None:
         """Keeps the progress when an env fails. Ranks could not agree on where they are."""
-        for trainee in self._trainees:
-            trainee.check_finite()  # which would be why the env failed
+        for tracker in self._trackers:
+            tracker.check_finite()  # which would be why the env failed
         if self._ranks.count == 1 and self.timesteps > self._checkpointer.saved_timesteps:
             try:
                 self._checkpointer.save(self.state_dict(), self.env, why_no_env)
@@ -214,9 +214,11 @@ class SequentialTrainer:
         Returns an `Evaluation` for each, in the form of `agents`. Without an `evaluation_env` it
         plays on all copies of the training env, whose running episodes end.
         """
-        if self._examiner is None or self._has_one_env:
+        if self._evaluator is None or self._has_one_env:
             end_episodes_in(self._source)
-        results = (self._examiner or Examiner(self.agents, self.env, self.settings)).on_request()
+        results = (
+            self._evaluator or RunEvaluator(self.agents, self.env, self.settings)
+        ).on_request()
         if isinstance(self._given, Mapping):
             return dict(zip(self._given, results, strict=True))
         return results[0] if isinstance(self._given, Learner) else results
@@ -235,14 +237,14 @@ class SequentialTrainer:
 
     def _stateful_parts(self) -> dict[str, Any]:
         meters = {"log": self._logging, "eval": self._evaluating, "clock": self._clock}
-        return meters | {f"agent {name}": each for name, each in self._named_trainees.items()}
+        return meters | {f"agent {name}": each for name, each in self._named_trackers.items()}
 
     def _begin(self) -> None:
         self._clock.start()
         self._next_report = self._quiet_until = 0.0
         self._timesteps_in_a_step = sum(self._ranks.each(self.env.num_envs))
-        for trainee in self._trainees:
-            agent = trainee.agent
+        for tracker in self._trackers:
+            agent = tracker.agent
             agent.budget = math.ceil(self.settings.timesteps * agent.num_envs / self.env.num_envs)
         at_end = self.timesteps >= self.settings.timesteps
         # A resumed run may have stopped already. A new one takes a step first, to have an end.
@@ -252,7 +254,7 @@ class SequentialTrainer:
         # A final evaluation that failed is owed too.
         if self._owes_evaluation or (at_end and self._ended_at < self.timesteps):
             self._is_over = False
-            self._attend(self.timesteps, at_end)
+            self._check_in(self.timesteps, at_end)
         if not (self._is_over or self._owes_evaluation):
             self._start_collecting()
 
@@ -261,46 +263,48 @@ class SequentialTrainer:
         self._collector = collector_for(self.agents, self._source, self.env)
 
     def _met_rule(self) -> str | None:
-        return met_rule(self.settings, self._trainees, self._clock)
+        return met_rule(self.settings, self._trackers, self._clock)
 
-    def _learn(self, due: list[AgentProgress]) -> None:
-        for trainee in due:
-            trainee.learn()
+    def _learn(self, due: list[AgentTracker]) -> None:
+        for tracker in due:
+            tracker.learn()
 
-    def _credit(self, episodes: list[Episode]) -> None:
-        for trainee in self._trainees:
-            start, stop = trainee.rows.start, trainee.rows.stop
-            trainee.averages.add_episodes(each for each in episodes if start <= each.row < stop)
+    def _count_episodes(self, episodes: list[Episode]) -> None:
+        for tracker in self._trackers:
+            start, stop = tracker.rows.start, tracker.rows.stop
+            tracker.averages.add_episodes(each for each in episodes if start <= each.row < stop)
 
     def _evaluate(self) -> bool:
         """Whether the agents were evaluated. If a signal prevents it, the evaluation is owed."""
         self._owes_evaluation = False
-        if self._examiner is None:
+        if self._evaluator is None:
             return False
         began = time.perf_counter()
         if self._has_one_env:
             end_episodes_in(self._source)
-        for trainee in self._trainees:
-            trainee.check_finite()
+        for tracker in self._trackers:
+            tracker.check_finite()
         try:
-            results = self._examiner.during_training(self._signals.cut_if_late)
+            results = self._evaluator.during_training(self._signals.cut_if_late)
         except CutShort:
             self._owes_evaluation = True
         except Exception:
             self._owes_evaluation = bool(self._signals.caught)  # which may have ended a simulator
-            self._rescue("the env failed in an evaluation" if self._has_one_env else None)
+            self._save_after_env_failure(
+                "the env failed in an evaluation" if self._has_one_env else None
+            )
             raise
         else:
-            for trainee, (result, clip) in zip(self._trainees, results, strict=True):
-                trainee.note_evaluation(result, clip)
+            for tracker, (result, clip) in zip(self._trackers, results, strict=True):
+                tracker.note_evaluation(result, clip)
         self._clock.aside_s += time.perf_counter() - began
         return not self._owes_evaluation
 
     def _report(self) -> None:
-        trainees = self._trainees
-        speed = sum(each.steps_per_s(self._clock.train_s) for each in trainees)
-        recent = mean_of(each.averages.recent_return for each in trainees)
-        evaluated = mean_of(each.evaluation.mean_return for each in trainees if each.evaluation)
+        trackers = self._trackers
+        speed = sum(each.steps_per_s(self._clock.train_s) for each in trackers)
+        recent = mean_of(each.averages.recent_return for each in trackers)
+        evaluated = mean_of(each.evaluation.mean_return for each in trackers if each.evaluation)
         self._watcher.progressed(Progress(self.timesteps, speed, recent, evaluated))
         self._next_report = time.perf_counter() + _SECONDS_BETWEEN_REPORTS
 
@@ -311,4 +315,4 @@ class SequentialTrainer:
 
     def _conclude(self, **outcome: str) -> dict[str, Any]:
         self._clock.stop()
-        return conclude(self._named_trainees, self._run, self._clock.train_s, **outcome)
+        return conclude(self._named_trackers, self._run, self._clock.train_s, **outcome)

@@ -7,7 +7,7 @@ from rltool.policy.players import Players, PolicyRows, assign_rows
 from rltool.rollouts.collect import end_episodes_in, transition_of
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_seed
-from rltool.trainers.evaluation.examiner import render
+from rltool.trainers.evaluation.run_evaluator import render
 from rltool.trainers.sequential import SequentialTrainer
 
 
@@ -67,7 +67,7 @@ class StepTrainer(SequentialTrainer):
             return assign_rows(self.agents[0].policy, self.agents[0].backend, self.env)
         return [
             PolicyRows(each.agent.policy, each.agent.backend, 0, each.rows)
-            for each in self._trainees
+            for each in self._trackers
         ]
 
     def _keep(self, step: Any) -> None:

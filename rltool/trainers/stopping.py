@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from rltool.stdio import drop_stalled_output
-from rltool.trainers.agent_progress import AgentProgress
+from rltool.trainers.agent_tracker import AgentTracker
 from rltool.trainers.meters import Clock
 from rltool.trainers.settings import TrainerSettings
 
@@ -63,15 +63,15 @@ def _is_heeded(number: signal.Signals) -> bool:
 
 
 def met_rule(
-    settings: TrainerSettings, trainees: Sequence[AgentProgress], clock: Clock
+    settings: TrainerSettings, trackers: Sequence[AgentTracker], clock: Clock
 ) -> str | None:
     """Why the run is to stop, if it is. Of several agents, every one must meet the rule."""
     target, patience = settings.target_return, settings.patience_evals
     if target is not None and all(
-        each.evaluation and each.evaluation.mean_return >= target for each in trainees
+        each.evaluation and each.evaluation.mean_return >= target for each in trackers
     ):
         return f"the evaluation reached trainer.target_return={target:g}"
-    if patience and all(each.evaluations_since_best >= patience for each in trainees):
+    if patience and all(each.evaluations_since_best >= patience for each in trackers):
         return f"there was no better evaluation within trainer.patience_evals={patience}"
     if settings.time_limit_s and clock.elapsed_s >= settings.time_limit_s:
         return f"the time reached trainer.time_limit_s={settings.time_limit_s:g}"

@@ -9,23 +9,23 @@ from typing import Any
 from rltool import __version__
 from rltool.backends.threads import kernel_threads
 from rltool.runs import RunDirectory
-from rltool.trainers.agent_progress import AgentProgress
+from rltool.trainers.agent_tracker import AgentTracker
 
 
 def conclude(
-    trainees: Mapping[str, AgentProgress], run: RunDirectory | None, train_s: float, **outcome: str
+    trackers: Mapping[str, AgentTracker], run: RunDirectory | None, train_s: float, **outcome: str
 ) -> dict[str, Any]:
     """Writes and returns the summary. With several agents, it has each one's under `agents`."""
     packages = {name: version(name) for name in ("torch", "gymnasium", "numpy", "numba")}
     shared = {
         "threads": kernel_threads(),
-        "ranks": next(iter(trainees.values())).agent.ranks.count,
+        "ranks": next(iter(trackers.values())).agent.ranks.count,
         "versions": {"rltool": __version__, "python": platform.python_version(), **packages},
     }
-    summaries = {name: outcome | each.summary(train_s) | shared for name, each in trainees.items()}
-    for name, trainee in trainees.items():
-        if trainee.run is not None:
-            trainee.run.write_summary(summaries[name])
+    summaries = {name: outcome | each.summary(train_s) | shared for name, each in trackers.items()}
+    for name, tracker in trackers.items():
+        if tracker.run is not None:
+            tracker.run.write_summary(summaries[name])
     parts: list[dict[str, Any]] = list(summaries.values())
     if len(parts) == 1:
         return parts[0]

@@ -15,7 +15,7 @@ from rltool.trainers.evaluation.video import Clip
 from rltool.trainers.meters import Averages
 
 
-class AgentProgress:
+class AgentTracker:
     def __init__(self, agent: Any, rows: slice, run: RunDirectory | None) -> None:
         self.agent, self.rows, self.run = agent, rows, run
         self.averages = Averages()

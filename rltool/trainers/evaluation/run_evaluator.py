@@ -8,7 +8,7 @@ from rltool.trainers.evaluation.video import Clip, Gif
 from rltool.trainers.settings import TrainerSettings
 
 
-class Examiner:
+class RunEvaluator:
     def __init__(self, agents: Sequence[Any], env: Any, settings: TrainerSettings) -> None:
         self._env, self._settings, self._seed = env, settings, agents[0].seed
         self._evaluators = [Evaluator(each.policy, each.backend, env) for each in agents]
