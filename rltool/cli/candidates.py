@@ -8,7 +8,15 @@ from itertools import pairwise
 from pathlib import Path
 
 from rltool.cli.commands import COMMANDS, CONFIG_DIR, Command, Values
-from rltool.config.catalog import FOLDERS, GROUPS, RECIPES, SECTIONS, SUFFIXES, Catalog, read_text
+from rltool.config.catalog import (
+    FOLDERS,
+    GROUPS,
+    SECTIONS,
+    SUFFIXES,
+    WHOLE_RUN_GROUPS,
+    Catalog,
+    read_text,
+)
 from rltool.config.vocabulary import Vocabulary, load_vocabulary
 from rltool.errors import UsageError
 
@@ -78,7 +86,7 @@ class _Line:
         if key in ("env", "env.id"):
             return (*self._envs(start), *_own_code(start))
         if key in FOLDERS:
-            return (*self._catalog.options(key), *(["none"] if key in RECIPES else []))
+            return (*self._catalog.options(key), *(["none"] if key in WHOLE_RUN_GROUPS else []))
         if key.endswith("._target_"):
             return tuple(_own_code(start))
         return tuple(self._settings(key).get(key, ()))

@@ -15,7 +15,7 @@ from rltool.cli.sweep_display import SweepDisplay
 from rltool.cli.sweep_report import print_failures, print_scores
 from rltool.config.sweeps import Sweep, SweepDraft, blamed_on
 from rltool.errors import UsageError
-from rltool.experiments.outcomes import Outcome
+from rltool.experiments.outcomes import RunOutcome
 from rltool.experiments.sweeping.board import Board
 from rltool.experiments.sweeping.choice import open_launcher
 from rltool.experiments.sweeping.launcher import INTERRUPTION, Ending, Launcher
@@ -59,7 +59,7 @@ def _prepare(sweep: Sweep, launcher: Launcher, options: Mapping[str, Any]) -> di
                 launcher.use_each_process_once()
             # Such a config is complete only once its env is made, so the job looks for itself.
             if not is_made_once(env) and (summary := finished_summary(each.job.config)):
-                endings[index] = Ending(Outcome.of(summary), summary)
+                endings[index] = Ending(RunOutcome.of(summary), summary)
     return endings
 
 

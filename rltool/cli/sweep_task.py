@@ -12,7 +12,7 @@ from typing import Any
 
 from rltool.cli.output import notices_sent_to, print_error
 from rltool.errors import UsageError
-from rltool.experiments.outcomes import Outcome
+from rltool.experiments.outcomes import RunOutcome
 from rltool.experiments.sweeping.board import News
 from rltool.experiments.sweeping.launcher import INTERRUPTION, Ending
 from rltool.stdio import outlast_lost_output
@@ -43,14 +43,14 @@ class Task:
             return _failure(error)
         except SystemExit as request:  # some simulators exit when they fail
             return _failure(RuntimeError(f"The job called exit({request.code!r})."))
-        return Ending(Outcome.of(summary), summary)
+        return Ending(RunOutcome.of(summary), summary)
 
 
 def _failure(error: Exception) -> Ending:
     with redirect_stderr(io.StringIO()) as printed:
         print_error(error)
     return Ending(
-        Outcome.of_exception(error), {}, printed.getvalue(), isinstance(error, UsageError)
+        RunOutcome.of_exception(error), {}, printed.getvalue(), isinstance(error, UsageError)
     )
 
 

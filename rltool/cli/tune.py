@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rltool.cli.commands import config_dir_flags
 from rltool.cli.output import counted, format_return, print_command, print_table, say
 from rltool.cli.status import INTERRUPTED
-from rltool.experiments.outcomes import Outcome
+from rltool.experiments.outcomes import RunOutcome
 from rltool.storage.extras import require_extra
 from rltool.storage.flat import spell
 
@@ -62,7 +62,7 @@ class _Lines:
             pace = f"{progress.timesteps:,} steps, {progress.steps_per_s:,.0f} steps/s"
             say((f"  {name}: {pace}", "dim"))
 
-    def ended(self, name: str, outcome: Outcome, values: dict[str, str]) -> None:
+    def ended(self, name: str, outcome: RunOutcome, values: dict[str, str]) -> None:
         self.last_line_at = None
         facts = [] if outcome.score is None else [format_return(outcome.score)]
         if outcome.status != "completed":

@@ -12,8 +12,8 @@ from rltool.errors import UsageError
 # Groups whose options each fill the config's section of the same name.
 SECTIONS = ("agent", "env", "model", "memory", "noise", "preprocessor", "scheduler", "trainer")
 # Groups whose options choose and set anything.
-RECIPES = ("preset", "experiment")
-GROUPS = SECTIONS + RECIPES
+WHOLE_RUN_GROUPS = ("preset", "experiment")
+GROUPS = SECTIONS + WHOLE_RUN_GROUPS
 # With the search spaces, which only `rltool tune` reads.
 FOLDERS = (*GROUPS, "search")
 

@@ -1,6 +1,6 @@
 """What `group=NAME` stands for: letter case is forgiven, and a wrong name gets the nearest ones."""
 
-from rltool.config.catalog import RECIPES, SUFFIXES
+from rltool.config.catalog import SUFFIXES, WHOLE_RUN_GROUPS
 from rltool.envs import canonical_env_id
 from rltool.errors import UsageError, suggest
 
@@ -25,7 +25,7 @@ def choose(group: str, typed: object, options: list[str]) -> str | None:
         if group in _REQUIRED_GROUPS:
             raise UsageError(f"Every run needs its {group}. {suggest(name, options)}")
         # null leaves a component to the agent, which is not what "none" asks for.
-        if typed is None or group in (*RECIPES, LAUNCHER):
+        if typed is None or group in (*WHOLE_RUN_GROUPS, LAUNCHER):
             return None
     if group == "env" and not name.endswith(SUFFIXES):
         return _env_id(name, options)
@@ -37,7 +37,7 @@ def _no_such_option(group: str, name: str, options: list[str]) -> UsageError:
         advice = f"It comes with an extra. In rltool's folder, run: pip install '.[{extra}]'"
     elif name.endswith(SUFFIXES):
         advice = f"Put your file in DIR/{group}/, and type --config-dir DIR {group}=ITS_NAME"
-    elif group not in RECIPES and "." in name:
+    elif group not in WHOLE_RUN_GROUPS and "." in name:
         section = "preprocessor.observations" if group == "preprocessor" else group
         advice = f"For a class of your own, type {section}._target_={name}"
     else:

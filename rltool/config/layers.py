@@ -15,7 +15,7 @@ from rltool.config.catalog import SECTIONS
 from rltool.config.plain import as_dict
 from rltool.storage.flat import flatten
 
-# These are nearly always typed, and a recipe that names neither is meant for any.
+# These are nearly always typed, and a file that names neither is meant for any.
 _PORTABLE_SECTIONS = ("agent", "env")
 
 

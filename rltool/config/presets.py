@@ -16,15 +16,15 @@ from rltool.errors import UsageError
 _CHOICE = re.compile(rf"(?:override )?/?({'|'.join(SECTIONS)})|override /?(preset)")
 
 
-def in_hydras_form(recipe: dict[Any, Any], catalog: Catalog) -> DictConfig:
-    entries = recipe.pop("defaults", [])
+def in_hydras_form(document: dict[Any, Any], catalog: Catalog) -> DictConfig:
+    entries = document.pop("defaults", [])
     if not isinstance(entries, list):
         raise UsageError("defaults must be a list, with a dash before each entry.")
     includes = [entry for entry in entries if not _choice_in(entry)]
     choices = dict(filter(None, map(_choice_in, entries)))
 
     config = OmegaConf.create()
-    for key, value in recipe.items():
+    for key, value in document.items():
         if key in SECTIONS and value is None:  # a heading with its lines commented out
             if "none" in catalog.options(key):
                 raise UsageError(f"{key} has no value. Write `{key}: none`, or remove the line.")

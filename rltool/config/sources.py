@@ -12,7 +12,7 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rltool.config.catalog import GROUPS, RECIPES, Catalog, declared_package, read_text
+from rltool.config.catalog import GROUPS, WHOLE_RUN_GROUPS, Catalog, declared_package, read_text
 from rltool.config.plain import as_dict
 from rltool.config.presets import in_hydras_form
 from rltool.errors import UsageError
@@ -54,7 +54,7 @@ class CatalogSource(ConfigSource):
             config, package = OmegaConf.create({"id": option}), None
         if group == "experiment" and not config:
             raise UsageError(f"{file} is empty, so experiment={option} would have no effect.")
-        if group in RECIPES and (package := package or "_global_") == "_global_":
+        if group in WHOLE_RUN_GROUPS and (package := package or "_global_") == "_global_":
             try:
                 config = in_hydras_form(as_dict(config), self.catalog)
             except UsageError as error:

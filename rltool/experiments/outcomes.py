@@ -9,7 +9,7 @@ from rltool.storage.summaries import FINISHED
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunOutcome:
     """A score, or else why there is none."""
 
     score: float | None

@@ -36,7 +36,9 @@ def empty_working_directory(tmp_path, monkeypatch):
 def packaged(tmp_path, monkeypatch):
     """Stands in for conf/, without the presets and experiments, whose values get retuned."""
     copy = tmp_path / "packaged"
-    shutil.copytree(catalog.PACKAGED, copy, ignore=shutil.ignore_patterns(*catalog.RECIPES))
+    shutil.copytree(
+        catalog.PACKAGED, copy, ignore=shutil.ignore_patterns(*catalog.WHOLE_RUN_GROUPS)
+    )
     monkeypatch.setattr(catalog, "PACKAGED", copy)
     return Folder(copy)
 

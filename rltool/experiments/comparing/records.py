@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rltool.errors import UsageError
-from rltool.experiments.outcomes import Outcome
+from rltool.experiments.outcomes import RunOutcome
 from rltool.experiments.settings import is_number
 from rltool.storage.documents import MAX_BYTES, read_json, read_yaml
 from rltool.storage.flat import comparable_settings, spell
@@ -104,7 +104,7 @@ def _read(path: Path, config: dict[str, Any], metric: str) -> Run | LeftOut:
     if not os.path.lexists(path / "summary.json"):
         return LeftOut(path, "unfinished", "it is still running, or was killed", settings)
     summary = _read_summary(path / "summary.json")
-    if (outcome := Outcome.of(summary)).score is None:
+    if (outcome := RunOutcome.of(summary)).score is None:
         return LeftOut(path, outcome.status, outcome.cause, settings)
     curve = _read_curve(path / "metrics.jsonl", metric)
     seed, seconds = spell(config.get("seed")), summary["train_s"]

@@ -17,9 +17,9 @@ def open_launcher(settings: Mapping[str, Any], jobs: int) -> Launcher:
     if name == "BasicLauncher":
         return Launcher()
     if name == "JoblibLauncher":
-        from rltool.experiments.sweeping.workers import Workers
+        from rltool.experiments.sweeping.process_pool import ProcessPoolLauncher
 
-        return Workers(options, jobs)
+        return ProcessPoolLauncher(options, jobs)
     if name in ("LocalLauncher", "SlurmLauncher"):
         from rltool.experiments.sweeping.cluster import Cluster
 

@@ -14,7 +14,7 @@ from submitit.core.utils import FailedSubmissionError, UncompletedJobError
 
 from rltool.config.launchers import SWEEP_DIRECTORY
 from rltool.errors import UsageError
-from rltool.experiments.outcomes import Outcome
+from rltool.experiments.outcomes import RunOutcome
 from rltool.experiments.sweeping.launcher import (
     INTERRUPTION,
     Ending,
@@ -133,5 +133,5 @@ def _ending_of(job: Any) -> Ending:
             cause = "it ran out of time; raise hydra.launcher.timeout_min or max_num_timeout"
         else:
             cause = f"its process ended without a result; see the logs in {job.paths.folder}"
-        return Ending(Outcome(None, "failed", cause))
+        return Ending(RunOutcome(None, "failed", cause))
     return ending

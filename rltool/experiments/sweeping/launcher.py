@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from rltool.errors import UsageError
-from rltool.experiments.outcomes import Outcome
+from rltool.experiments.outcomes import RunOutcome
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 @dataclass(frozen=True)
 class Ending:
-    outcome: Outcome
+    outcome: RunOutcome
     summary: dict[str, Any] = field(default_factory=dict)
     error: str = ""  # in full, as a single run would print it
     is_refusal: bool = False
@@ -25,7 +25,7 @@ class Ending:
         return self.outcome.status == "unfinished"
 
 
-INTERRUPTION = Ending(Outcome(None, "unfinished"))
+INTERRUPTION = Ending(RunOutcome(None, "unfinished"))
 
 Tasks = Mapping[int, Callable[[], Ending]]  # by job; each can be pickled, and raises nothing
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Protocol
 
-from rltool.experiments.outcomes import Outcome
+from rltool.experiments.outcomes import RunOutcome
 from rltool.experiments.tuning.plan import Plan
 from rltool.experiments.tuning.study import Study
 from rltool.runs import RunDirectory
@@ -27,7 +27,7 @@ class Listener(Protocol):
 
     def progressed(self, name: str, progress: Progress) -> None: ...
 
-    def ended(self, name: str, outcome: Outcome, values: dict[str, str]) -> None: ...
+    def ended(self, name: str, outcome: RunOutcome, values: dict[str, str]) -> None: ...
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Finalist:
     values: dict[str, str]
     config: dict[str, Any]
     search_score: float | None = None
-    outcomes: dict[int, Outcome] = field(default_factory=dict)  # by fresh seed
+    outcomes: dict[int, RunOutcome] = field(default_factory=dict)  # by fresh seed
 
     @property
     def scores(self) -> list[float]:
@@ -88,7 +88,7 @@ class Search(Watcher):
         try:
             outcome = self._score(trial, self._plan.config_with(values))
         except Exception as caught:
-            outcome, error = Outcome.of_exception(caught), caught
+            outcome, error = RunOutcome.of_exception(caught), caught
         self.study.record(trial, outcome)
         self._listener.ended(f"trial-{trial.number}", outcome, values)
         statuses = self.study.statuses()
@@ -96,7 +96,7 @@ class Search(Watcher):
         if error and len(statuses) >= _FAILURES_TO_GIVE_UP and {*statuses} == {"failed"}:
             raise error
 
-    def _score(self, trial: Any, config: dict[str, Any]) -> Outcome:
+    def _score(self, trial: Any, config: dict[str, Any]) -> RunOutcome:
         """Pruning waits for a run's end, since a slow start says little about the final return."""
         scores, seeds = [], self._plan.search_seeds
         for seed in seeds:
@@ -107,10 +107,10 @@ class Search(Watcher):
             scores.append(outcome.score)
             self.study.report(trial, len(scores), fmean(scores))
             if len(scores) < len(seeds) and trial.should_prune():
-                return Outcome(
+                return RunOutcome(
                     fmean(scores), "pruned", f"after {len(scores)} of {len(seeds)} seeds"
                 )
-        return Outcome(fmean(scores))
+        return RunOutcome(fmean(scores))
 
     def _finalists(self) -> list[Finalist]:
         plan = self._plan
@@ -137,7 +137,7 @@ class Search(Watcher):
                     try:
                         outcome = self._train(finalist.config, seed, folder)
                     except Exception as error:
-                        outcome = Outcome.of_exception(error)
+                        outcome = RunOutcome.of_exception(error)
                     self._listener.ended(f"{finalist.name} on fresh seed {seed}", outcome, {})
                 finalist.outcomes[seed] = outcome
         return is_mine
@@ -145,14 +145,14 @@ class Search(Watcher):
     def _folder(self, stage: str, name: str, seed: int) -> Path:
         return self._plan.directory / stage / name / f"seed-{seed}"
 
-    def _train(self, config: dict[str, Any], seed: int, folder: Path) -> Outcome:
+    def _train(self, config: dict[str, Any], seed: int, folder: Path) -> RunOutcome:
         self._leave_if_dismissed()
         self._run_name = f"{folder.parent.name}, seed {seed}"
         gc.collect()  # the last run's agent, whose memory can be most of the machine's
         summary = train(config | {"seed": seed, "run_dir": str(folder), "resume": "auto"}, self)
         if summary["status"] == "interrupted":
             raise KeyboardInterrupt
-        return Outcome.of(summary)
+        return RunOutcome.of(summary)
 
     def _wait(self) -> None:
         self._leave_if_dismissed()
@@ -163,7 +163,7 @@ class Search(Watcher):
             raise KeyboardInterrupt
 
 
-def _earlier_outcome(folder: Path) -> Outcome | None:
+def _earlier_outcome(folder: Path) -> RunOutcome | None:
     """None for a run that was cut short, which goes on. One that failed would only fail again."""
-    outcome = Outcome.of(RunDirectory.read_summary(folder))
+    outcome = RunOutcome.of(RunDirectory.read_summary(folder))
     return None if outcome.status == "unfinished" else outcome

@@ -12,7 +12,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from rltool.errors import UsageError
-from rltool.experiments.outcomes import Outcome
+from rltool.experiments.outcomes import RunOutcome
 from rltool.experiments.tuning.plan import Plan
 
 _JOURNAL, _LOCKS, _NAME = "study.journal", ".locks", "rltool"
@@ -72,7 +72,7 @@ class Study:
         with warnings.catch_warnings(category=UserWarning, action="ignore"):
             trial.report(score, seeds)
 
-    def record(self, trial: Any, outcome: Outcome) -> None:
+    def record(self, trial: Any, outcome: RunOutcome) -> None:
         trial.set_user_attr("status", outcome.status)
         trial.set_user_attr("cause", outcome.cause)
         score = outcome.score if outcome.status == "completed" else None
@@ -139,7 +139,7 @@ class Study:
                     if trial.params.keys() == self._plan.space.keys():
                         return trial, lock
                     self.record(
-                        trial, Outcome(None, "failed", "killed while its values were drawn")
+                        trial, RunOutcome(None, "failed", "killed while its values were drawn")
                     )
                 lock.release()
         return None

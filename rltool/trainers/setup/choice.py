@@ -17,7 +17,7 @@ from rltool.storage.imports import name_of
 from rltool.storage.recipes import split_spec
 
 # What an env asks of an agent: a team's groups, or what one policy sees and does.
-Form = list[Group] | tuple[Layout, ActionCodec]
+EnvSpaces = list[Group] | tuple[Layout, ActionCodec]
 
 
 @dataclass(kw_only=True)
@@ -44,21 +44,23 @@ class AgentChoice:
         )
         self._components = {kind: getattr(self.entry, kind) for kind in KINDS}
 
-    def complete_components(self, form: Form, can_judge: bool) -> None:
+    def complete_components(self, spaces: EnvSpaces, can_judge: bool) -> None:
         """Fills in their defaults, and if it `can_judge`, refuses what does not go together."""
         agent, given = self.agent_class, self._components
-        if isinstance(form, list):
+        if isinstance(spaces, list):
             if not issubclass(agent, IPPO):
                 raise refusal_of_team(agent)
             # One model serves all, and only one without convolutions takes every observation.
-            group = min(form, key=lambda each: any(x.is_image for x in each.observations.leaves))
-            agent, form = PPO, (group.observations, group.actions)
+            group = min(spaces, key=lambda each: any(x.is_image for x in each.observations.leaves))
+            agent, spaces = PPO, (group.observations, group.actions)
         elif issubclass(agent, IPPO):
-            raise agent.refusal(*form)
+            raise agent.refusal(*spaces)
         if can_judge:
-            components = agent.plan(self._settings, *form, given)
+            components = agent.plan(self._settings, *spaces, given)
         else:
-            components = Components.choose(agent.__name__, agent.default_components(form[0]), given)
+            components = Components.choose(
+                agent.__name__, agent.default_components(spaces[0]), given
+            )
         self._components = components.describe()
 
     def describe(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
 from rltool.errors import UsageError
-from rltool.experiments.outcomes import Outcome
+from rltool.experiments.outcomes import RunOutcome
 from rltool.experiments.sweeping.launcher import (
     INTERRUPTION,
     Ending,
@@ -32,7 +32,7 @@ _SECONDS_BETWEEN_LOOKS = 0.25
 _SECONDS_FOR_AN_ORPHAN_TO_SAVE = 30.0
 
 
-class Workers(Launcher):
+class ProcessPoolLauncher(Launcher):
     """They start at once, and load torch while the main process does the same to check the jobs."""
 
     runs_here = False
@@ -136,7 +136,7 @@ class _Worker:
             code = re.search(r"\{(\w+\(-?\d+\))", str(error))  # loky writes {SIGSEGV(-11)}
             how = f" with {code[1]}" if code else ""
             cause = f"its process died{how}, as when native code crashes or memory runs out"
-            return index, Ending(Outcome(None, "failed", cause))
+            return index, Ending(RunOutcome(None, "failed", cause))
 
     def interrupt(self) -> None:
         self._is_interrupted = True
