@@ -24,6 +24,8 @@ EnvSpaces = list[Group] | tuple[Layout, ActionCodec]
 class AgentSections(Settings):
     agent: dict[str, Any] = field(default_factory=dict)
     model: Spec = None
+    critic_model: Spec = None
+    """The critics' network, where it is to differ from `model`."""
     memory: Spec = None
     noise: Spec = None
     preprocessor: Spec = None

@@ -130,11 +130,15 @@ def _make_agents(config: dict[str, Any], env: Any) -> dict[str, Any]:
 
 def _make_agent(config: dict[str, Any], env: Any) -> Any:
     agent_class, _, settings = split_spec(config["agent"], "agent")
+    components = {kind: config[kind] for kind in KINDS}
+    if components.get("critic_model") is None:  # a user's constructor may not take one
+        components.pop("critic_model", None)
     return agent_class(
         env.observation_space,
         env.action_space,
         num_envs=config["scope"],
-        **{key: config[key] for key in (*KINDS, "device", "backend", "seed")},
+        **components,
+        **{key: config[key] for key in ("device", "backend", "seed")},
         **{name: env.attribute(name) for name in agent_class.env_attributes},
         **settings,
     )
