@@ -1,6 +1,7 @@
 """Independent random streams, all derived from a run's one seed."""
 
 import random
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,14 @@ def derive_generator(seed: int, purpose: str) -> np.random.Generator:
     return np.random.default_rng(_sequence(seed, purpose, 0))
 
 
+def seed_global_streams(seed: int) -> None:
+    """Seeds Python's and NumPy's, and torch's on the CPU if the process has imported torch."""
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+
+
 @contextmanager
 def global_streams_seeded(seed: int) -> Iterator[None]:
     """Seeds Python's, NumPy's and torch's global streams, and puts them back afterwards.
@@ -33,9 +42,7 @@ def global_streams_seeded(seed: int) -> Iterator[None]:
     python_state, numpy_state = random.getstate(), np.random.get_state()
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
     with torch.random.fork_rng(devices=gpus):
-        random.seed(seed)
-        np.random.seed(seed)
-        torch.default_generator.manual_seed(seed)
+        seed_global_streams(seed)
         for gpu in gpus:
             torch.cuda.default_generators[gpu].manual_seed(seed)
         try:

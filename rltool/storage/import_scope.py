@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rltool.errors import UsageError
-from rltool.seeding import global_streams_seeded
+from rltool.seeding import global_streams_seeded, seed_global_streams
 
 _SEED = 0  # stored runs were trained on the data that their files drew under this one
 
@@ -35,7 +35,7 @@ def importing(name: str) -> Iterator[None]:
 def _is_rltools_command() -> bool:
     """The arguments of a user's own script may well be meant for the files that it imports."""
     program = Path(sys.argv[0])
-    is_module = program.parent == Path(__file__).parents[1]
+    is_module = program.is_relative_to(Path(__file__).parents[1])
     return program.stem == "rltool" or is_module or program.match("submitit/core/_submit.py")
 
 
@@ -49,8 +49,7 @@ def _streams_seeded() -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
-        random.seed(_SEED)
-        np.random.seed(_SEED)
+        seed_global_streams(_SEED)
         sys.meta_path.insert(0, finder := _SeededTorch())
         stack.callback(sys.meta_path.remove, finder)
         yield

@@ -193,3 +193,16 @@ def test_an_env_of_several_agents_is_checked_too(rltool):
 )
 def test_a_mistake_is_refused(rltool, words, message):
     rltool("check", *words).assert_refused(message)
+
+
+def test_a_reset_may_call_its_keywords_anything(rltool, write):
+    short = "class Short(Walk):\n    def reset(self, **k):\n        return super().reset(**k)\n"
+    write("short.py", ENVS + short)
+    result = rltool("check", "env=short.py:Short", "steps=400", NO_RESUME_TRIAL)
+    assert (result.status, findings(result)) == (0, [])
+
+
+def test_the_resume_trial_gives_a_file_none_of_its_own_arguments(check, write, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["rltool", "check"])
+    write("walk.py", f"{ENVS}\nimport argparse\nargparse.ArgumentParser().parse_args()\n")
+    assert row(check(), "exact resume") == "yes"

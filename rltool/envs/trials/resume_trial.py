@@ -16,8 +16,8 @@ from typing import Any
 from rltool.envs.factory.making import make_env
 from rltool.envs.factory.settings import EnvSettings
 from rltool.envs.trials.random_play import RandomPlayer
-from rltool.envs.workers.in_worker import _seed_global_streams as seed_global_streams
 from rltool.errors import UsageError
+from rltool.seeding import seed_global_streams
 
 _STEPS_AFTER_RESET = 5
 _DO_WITHOUT = "With env.snapshots=false, a resumed run starts new episodes."

@@ -20,7 +20,7 @@ from rltool.envs.adapters.copies import Copies, Infos
 from rltool.envs.faults import culprit, name_step
 from rltool.envs.snapshots.holder import Holder, Mark, Tables
 from rltool.envs.workers.channel import Bell, SharedArrays
-from rltool.seeding import derive_seed
+from rltool.seeding import derive_seed, seed_global_streams
 from rltool.spaces import ActionCodec
 from rltool.stdio import outlast_lost_output
 from rltool.storage.search_path import end_safe_start
@@ -56,7 +56,7 @@ class InWorker(Copies):
     def restart(self, seeds: list[int] | None, actions: ActionCodec, keys: list[str]) -> Infos:
         self.steps = 0
         if seeds:
-            _seed_global_streams(derive_seed(seeds[self.rows.start], "global"))
+            seed_global_streams(derive_seed(seeds[self.rows.start], "global"))
         return self.reset(seeds, actions, keys, self._reached)
 
     def take_step(self, number: int) -> Any:
@@ -108,7 +108,7 @@ def serve(
     end_safe_start()
     outlast_lost_output()
     _leave_stopping_to_parent()
-    _seed_global_streams(seed)
+    seed_global_streams(seed)
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
     copies, method, words = None, "start", words_in(shared, rows)
     while method != "close":
@@ -152,13 +152,6 @@ def _end_with_parent(parent_id: int) -> None:
     while os.getppid() == parent_id and parent.is_alive():
         time.sleep(0.2)
     os._exit(1)
-
-
-def _seed_global_streams(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(seed)
 
 
 def _failure(error: Exception, copies: Copies | None, rows: range) -> bytes:

@@ -1,7 +1,7 @@
 """What only a plain env's own results show, before the adapter copies and converts them."""
 
 import copy
-import functools
+import inspect
 import re
 import warnings
 from collections.abc import Iterator
@@ -93,12 +93,19 @@ class _Spy(gymnasium.Wrapper[Any, Any, Any, Any]):
         def replay(*_: Any, **__: Any) -> Any:
             return self._sample, *result[1:]
 
+        replay.__signature__ = _with_usual_names(self.env.reset)  # type: ignore[attr-defined]
         stand_in = SimpleNamespace(
-            observation_space=self.observation_space,
-            step=lambda _: replay(),
-            reset=functools.wraps(self.env.reset)(replay),  # whose signature is checked
+            observation_space=self.observation_space, step=replay, reset=replay
         )
         try:
             checker(stand_in, *args, **kwargs)
         except (AssertionError, TypeError, ValueError) as error:  # the type depends on the version
             self.complaints.append(str(error))
+
+
+def _with_usual_names(reset: Any) -> inspect.Signature:
+    """The checker reads this signature, and knows `**` by the name `kwargs` alone."""
+    parameters = inspect.signature(reset).parameters.values()
+    return inspect.Signature(
+        [x.replace(name="kwargs") if x.kind is x.VAR_KEYWORD else x for x in parameters]
+    )
