@@ -23,6 +23,7 @@ from rltool.storage import write_atomically, write_json
 from rltool.storage.checkpoints import checkpoint_path, write_checkpoint
 from rltool.storage.documents import read_json
 from rltool.storage.files import failures_explained, to_json
+from rltool.storage.signed_config import signed
 from rltool.storage.summaries import FINISHED, is_whole
 
 _METRICS, _SUMMARY, _PROVENANCE = "metrics.jsonl", "summary.json", "provenance.json"
@@ -84,7 +85,7 @@ class RunDirectory:
     def _start(self, record: dict[str, Any], resumed_at: int | None) -> None:
         text = saved_config.as_text(self._config)
         with write_atomically(self.path / saved_config.NAME) as scratch:
-            scratch.write_text(saved_config.signed(text), encoding="utf-8")
+            scratch.write_text(signed(text, self._config.get("env")), encoding="utf-8")
         write_json(self.path / _PROVENANCE, record)
         with failures_explained(self.path):
             self._events = EventFile(self.path, purge_from=resumed_at)

@@ -13,7 +13,6 @@ from rltool.storage.documents import dump_yaml, parse_yaml
 from rltool.storage.search_path import open_folders
 from rltool.storage.signed_config import NAME as NAME
 from rltool.storage.signed_config import SignedConfig, config_beside
-from rltool.storage.signed_config import signed as signed
 
 # Left out, so that the file holds in a folder that is moved, or for another run.
 _OF_ONE_START = {"run_dir": None, "resume": None, "trust": False}

@@ -1,7 +1,11 @@
-"""A run's config.yaml, whose last line, a comment, tells whether this user wrote it."""
+"""A run's config.yaml, whose last line, a comment, tells whether this user wrote it.
+
+That line also notes which of the env's lists were tuples, since YAML has none.
+"""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,8 +16,11 @@ NAME = "config.yaml"
 _MARK = "# signed: "
 
 
-def signed(text: str) -> str:
-    origin = {"working_directory": str(Path.cwd())}
+def signed(text: str, env: Any = None) -> str:
+    """`env` is that section of the config from which `text` was written."""
+    origin: dict[str, Any] = {"working_directory": str(Path.cwd())}
+    if tuples := list(_tuples_in(env, ["env"])):
+        origin["tuples"] = tuples
     seal = origin | {"signature": sign(origin | {"config": text})}
     return f"{text}{_MARK}{json.dumps(seal)}\n"
 
@@ -24,6 +31,7 @@ class SignedConfig:
     values: dict[str, Any]
     is_own: bool
     working_directory: str | None
+    tuples: list[Any] = field(default_factory=list)  # the keys that lead to each
 
     @classmethod
     def open(cls, location: str | Path) -> Self:
@@ -35,12 +43,34 @@ class SignedConfig:
         try:
             origin = json.loads(line)
             signature, folder = origin.pop("signature"), str(origin["working_directory"])
+            tuples = list(origin.get("tuples", ()))
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             return cls(file, values, False, None)
         if not is_signed_by_this_user(origin | {"config": text}, signature):
-            return cls(file, values, False, folder)
+            return cls(file, values, False, folder, tuples)
         # Nobody has edited it, so a bare 1e3 is text, which rltool 0.1.0 wrote without quotes.
-        return cls(file, read_yaml(file, bare_exponents=False), True, folder)
+        return cls(file, read_yaml(file, bare_exponents=False), True, folder, tuples)
+
+    def with_tuples(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        """`config`, with a tuple for each list that was one when the run started."""
+
+        def restored(value: Any, path: list[Any]) -> Any:
+            if isinstance(value, Mapping):
+                return {key: restored(item, [*path, key]) for key, item in value.items()}
+            if not isinstance(value, list):
+                return value
+            items = [restored(item, [*path, index]) for index, item in enumerate(value)]
+            return tuple(items) if path in self.tuples else items
+
+        return {key: restored(value, [key]) for key, value in config.items()}
+
+
+def _tuples_in(value: Any, path: list[Any]) -> Iterator[list[Any]]:
+    if isinstance(value, tuple):
+        yield path
+    if isinstance(value, Mapping | list | tuple):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _tuples_in(item, [*path, key])
 
 
 def config_beside(checkpoint: Path) -> Path | None:
