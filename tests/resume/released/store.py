@@ -34,6 +34,7 @@ RUNS = {
     "mlp-grid": "agent=a2c env=users_envs.py:Prices agent.learn_step=5 model=mlp model.hidden=[4]",
     "table": "agent=q_learning env=FrozenLake-v1 model.initial_value=1.0",
     "team": f"agent=mappo env=mpe2/simple_speaker_listener_v4 {_PPO} model.hidden=[4]",
+    "team-snapshot": f"agent=mappo env=users_team.py:Relay {_PPO} model.hidden=[4]",
     "dm-control": f"env=dm_control/cartpole-swingup-v0 env.num_envs=1 {_PPO} model.hidden=[4]",
     "own-env": f"agent=ppo env=users_envs.py:Shop env.kwargs.price=3 {_PPO} model.hidden=[4]",
     "amp": "agent=amp env=amp_circle.py:Skater agent.discriminator_hidden=[2] agent.replay_size=40 "
@@ -95,6 +96,7 @@ def store_study(output):
 def copy_users_files():
     here = Path(__file__).parent
     shutil.copy(here / "users_envs.py", ".")
+    shutil.copy(here / "users_team.py", ".")
     shutil.copy(here.parents[2] / "examples" / "amp_circle.py", ".")
 
 
