@@ -21,13 +21,14 @@ from rltool.agents.base.sharing import share_out
 from rltool.agents.ppo import PPO, PPOSettings
 from rltool.arrays import Observation, like
 from rltool.envs.adapters.critic_state import with_critic
-from rltool.envs.teams import Spaces, TeamStep, groups_of, places_in
+from rltool.envs.groups import Spaces, groups_of, places_in
+from rltool.envs.steps import TeamStep
 from rltool.errors import UsageError
 from rltool.memories import RandomMemory
 from rltool.policy import Policy
 from rltool.policy.critic_state import split_layout, state_extras
 from rltool.policy.dispatch import Dispatcher, PlayerRows, join_rows
-from rltool.policy.shipping.team import is_team, split_team
+from rltool.policy.shipping.restoring import is_team, split_team
 from rltool.seeding import derive_seed
 from rltool.settings import Count, convert
 from rltool.spaces import ActionCodec, Layout

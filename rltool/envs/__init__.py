@@ -9,10 +9,11 @@ from rltool.envs.adapters.isaac_loaders import (
     load_omniverse_isaacgym_env,
 )
 from rltool.envs.adapters.wrapping import wrap_env
-from rltool.envs.batched import BatchedEnv, Episode, Step
+from rltool.envs.batched import BatchedEnv
 from rltool.envs.factory.making import make_env
 from rltool.envs.factory.registry import canonical_env_id as canonical_env_id
 from rltool.envs.factory.settings import EnvSettings
+from rltool.envs.steps import Episode, Step
 
 __all__ = [
     "BatchedEnv",

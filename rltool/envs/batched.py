@@ -4,7 +4,7 @@ import logging
 import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import gymnasium
 import numpy as np
@@ -16,49 +16,14 @@ from rltool.envs.infos import InfoEntry, Reading, by_key
 from rltool.envs.results import failed_unpacking
 from rltool.envs.signals import MASK_KEY, Lives, Masks, Watched
 from rltool.envs.snapshots import NoSnapshot, Snapshots
+from rltool.envs.steps import NOTHING, Episode, RawStep, Step
 from rltool.errors import UsageError
 from rltool.seeding import derive_seed
 from rltool.spaces import ActionCodec, Layout
 from rltool.spaces.refusals import BadValue
 from rltool.spaces.values import Reader, not_finite
 
-Readings = Mapping[InfoEntry, Reading]
-NOTHING: Mapping[Any, Any] = {}
 T = TypeVar("T")
-
-
-class Episode(NamedTuple):
-    row: int
-    score: float  # the sum of the env's own rewards
-    length: int
-    numbers: dict[str, float]  # those in the `info` of its last step
-
-
-class RawStep(NamedTuple):
-    """What an adapter reports of one step. Nobody else holds or will change its arrays."""
-
-    observation: Observation  # to act on next: the first of a new episode where one ended
-    next_observation: Observation  # where the action really led
-    reward: Array
-    terminated: Array
-    truncated: Array
-    ended: Mapping[int, dict[str, float]]  # by row, the numbers in the last `info` of an episode
-    idle_rows: Sequence[int] = ()  # those that spent this step on a reset
-    stepped: Readings = NOTHING  # from the infos that belong to `next_observation`
-    restarted: Readings = NOTHING  # from the infos of the resets, where this step made any
-
-
-class Step(NamedTuple):
-    """One transition of each row. Rows that are not `valid` made none, and count for nothing."""
-
-    next_observation: Observation
-    reward: Array
-    terminated: Array
-    truncated: Array
-    valid: Array
-    timesteps: int  # how many rows are valid
-    episodes: Sequence[Episode]
-    extras: Mapping[str, Array] = NOTHING  # what `BatchedEnv.watch` asked for
 
 
 class BatchedEnv(ABC):

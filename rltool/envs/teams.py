@@ -3,56 +3,22 @@
 import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import gymnasium
 import numpy as np
 
 from rltool.arrays import Array, Observation, all_finite, copy_as, like
-from rltool.envs.batched import Step
 from rltool.envs.exits import exits_refused
 from rltool.envs.faults import name_step
+from rltool.envs.groups import Spaces, groups_of, places_in
 from rltool.envs.snapshots import NoSnapshot, Snapshots
+from rltool.envs.steps import Step, TeamEpisode, TeamStep
 from rltool.errors import UsageError
 from rltool.seeding import derive_seed
-from rltool.spaces import ActionCodec, Layout
+from rltool.spaces import Layout
 from rltool.spaces.refusals import BadValue, NotFinite
 from rltool.spaces.values import Reader, not_finite
-
-Spaces = Mapping[Any, gymnasium.Space[Any]]  # by the agent's name
-
-
-@dataclass(frozen=True)
-class Group:
-    """Agents with equal spaces. Its rows are the first one's in every env, then the second's..."""
-
-    members: list[Any]
-    observations: Layout
-    actions: ActionCodec
-
-    def __str__(self) -> str:
-        names = ", ".join(map(str, self.members))
-        return f"{names}: observations {self.observations}, actions {self.actions.layout}"
-
-
-def groups_of(observation_spaces: Spaces, action_spaces: Spaces) -> list[Group]:
-    groups: dict[str, Group] = {}
-    for name, space in observation_spaces.items():
-        observations = Layout.of(space, "observation")
-        actions = Layout.of(action_spaces[name], "action")
-        key = repr([observations.description, actions.description])
-        groups.setdefault(key, Group([], observations, ActionCodec(actions))).members.append(name)
-    return list(groups.values())
-
-
-def places_in(groups: Sequence[Group], num_envs: int) -> dict[Any, tuple[int, slice]]:
-    """For each agent, its group and its rows there."""
-    return {
-        name: (index, slice(place * num_envs, (place + 1) * num_envs))
-        for index, group in enumerate(groups)
-        for place, name in enumerate(group.members)
-    }
 
 
 class TeamObservation(NamedTuple):
@@ -73,24 +39,6 @@ class RawTeamStep(NamedTuple):
     truncated: Array
     valid: Array  # who acted; the others have no reward and no flag
     ended: Mapping[int, dict[str, float]]  # by env, the numbers in the last infos of an episode
-
-
-class TeamEpisode(NamedTuple):
-    """One env's episode, which lasts until all its agents have left."""
-
-    row: int  # the env
-    score: float  # the mean of `scores`
-    length: int
-    numbers: dict[str, float]
-    scores: dict[Any, float]  # of each agent that took part
-
-
-class TeamStep(NamedTuple):
-    groups: list[Step]
-    state: Observation
-    next_state: Observation
-    timesteps: int  # the envs that made a transition, however many agents each has
-    episodes: Sequence[TeamEpisode]
 
 
 class TeamEnv(ABC):

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any, Self
 
 from rltool.envs import Episode
-from rltool.envs.teams import TeamEpisode
+from rltool.envs.steps import TeamEpisode
 
 
 class Clock:

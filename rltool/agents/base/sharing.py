@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rltool.arrays import Array
-from rltool.envs.teams import Group
+from rltool.envs.groups import Group
 from rltool.errors import UsageError
 from rltool.memories import RandomMemory
 from rltool.policy.dispatch import join_rows

@@ -9,9 +9,10 @@ import numpy as np
 from rltool.arrays import Array, Observation
 from rltool.envs.adapters.copies import Copies, End, Infos
 from rltool.envs.adapters.critic_state import has_critic_part
-from rltool.envs.batched import NOTHING, BatchedEnv, RawStep, Step
+from rltool.envs.batched import BatchedEnv
 from rltool.envs.infos import by_key
 from rltool.envs.results import BOOLS, LARGEST_REWARD, PLAIN_NUMBERS
+from rltool.envs.steps import NOTHING, RawStep, Step
 
 _new = tuple.__new__  # a NamedTuple's own constructor is a Python function
 

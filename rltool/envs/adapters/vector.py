@@ -26,13 +26,14 @@ from rltool.envs.adapters.critic_state import (
 )
 from rltool.envs.adapters.final_observations import protect_last_steps
 from rltool.envs.adapters.mask_method import MASK_METHOD, with_mask_in_info
-from rltool.envs.batched import BatchedEnv, RawStep, Readings
+from rltool.envs.batched import BatchedEnv
 from rltool.envs.exits import exits_refused
 from rltool.envs.faults import culprit
 from rltool.envs.infos import by_key, info_of_row, is_one_for_each_row, numbers_in
 from rltool.envs.results import read_flags, read_infos, read_rewards, unpack_reset, unpack_step
 from rltool.envs.signals import MASK_KEY
 from rltool.envs.snapshots import NoSnapshot
+from rltool.envs.steps import RawStep, Readings
 from rltool.errors import UsageError
 from rltool.spaces import Leaf
 from rltool.spaces.refusals import BadValue, in_row

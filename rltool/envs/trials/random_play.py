@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rltool.arrays import Array, like, to_numpy
-from rltool.envs.batched import Step
+from rltool.envs.steps import Step
 from rltool.envs.teams import TeamEnv
 from rltool.spaces import ActionCodec
 

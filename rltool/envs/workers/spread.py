@@ -14,9 +14,9 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from rltool.arrays import Array, Observation
 from rltool.envs.adapters.serial import SerialEnvs
-from rltool.envs.batched import RawStep
 from rltool.envs.snapshots import Snapshots
 from rltool.envs.snapshots.holder import Holder, Mark, Tables
+from rltool.envs.steps import RawStep
 from rltool.envs.workers.in_worker import Maker, shared_arrays
 from rltool.envs.workers.worker import Worker
 from rltool.storage.search_path import children_start_safely

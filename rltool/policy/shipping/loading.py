@@ -10,8 +10,9 @@ from torch import nn
 
 from rltool.errors import UsageError
 from rltool.policy.policy import Policy
+from rltool.policy.shipping.restoring import restore_policies
 from rltool.policy.shipping.team import TrainedTeam
-from rltool.policy.shipping.trained import TrainedPolicy, restore_policies
+from rltool.policy.shipping.trained import TrainedPolicy
 from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.storage.checkpoints import Checkpoint
 from rltool.storage.extras import require_extra

@@ -1,43 +1,17 @@
 """The trained policies of a multi-agent run: a dict of observations in, a dict of actions out."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
-from rltool.errors import UsageError, suggest
-from rltool.storage.checkpoints import Checkpoint
-
-if TYPE_CHECKING:
-    from rltool.policy.shipping.trained import TrainedPolicy
-
-
-def is_team(checkpoint: Checkpoint) -> bool:
-    return "team" in checkpoint.description
-
-
-def split_team(checkpoint: Checkpoint) -> list[tuple[list[Any], Checkpoint]]:
-    """The agents that share parameters, with their part, which is like one agent's checkpoint."""
-    try:
-        whole = checkpoint.description
-        return [
-            (own["members"], replace(checkpoint, description=whole | own, state=state))
-            for own, state in zip(whole["team"], checkpoint.state["team"], strict=True)
-        ]
-    except (KeyError, TypeError, ValueError):
-        raise UsageError(f"{checkpoint.path} is damaged: parts of its team are missing.") from None
-
-
-def check_agents(names: Iterable[Any], team: Collection[Any]) -> None:
-    for name in names:
-        if name not in team:
-            advice = suggest(str(name), map(str, team))
-            raise UsageError(f"The team has no agent {name!r}. {advice}".strip())
+from rltool.errors import UsageError
+from rltool.policy.shipping.restoring import check_agents
+from rltool.policy.shipping.trained import TrainedPolicy
 
 
 class TrainedTeam:
     """`policies` has each agent's own, which keeps that agent's recurrent state."""
 
-    def __init__(self, policies: Mapping[Any, "TrainedPolicy"]) -> None:
+    def __init__(self, policies: Mapping[Any, TrainedPolicy]) -> None:
         self.policies = policies
 
     @property

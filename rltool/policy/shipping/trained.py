@@ -1,62 +1,24 @@
 """A trained policy as a plain object: raw observation in, env-ready action out."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from rltool.arrays import Observation
 from rltool.errors import UsageError
 from rltool.noises import Noise
 from rltool.policy.actor import Actor, sampling_noise
 from rltool.policy.critic_state import policy_part
-from rltool.policy.limits import WithinLimits
 from rltool.policy.placement import choose_backend
 from rltool.policy.policy import Policy
-from rltool.policy.shipping.team import check_agents, is_team, split_team
-from rltool.seeding import derive_generator, global_streams_seeded
+from rltool.seeding import derive_generator
 from rltool.spaces.refusals import BadValue
 from rltool.spaces.values import Reader
-from rltool.storage.checkpoints import Checkpoint
-from rltool.storage.states import check_same_shapes
 
 if TYPE_CHECKING:
     import gymnasium
-
-
-def restore_policies(checkpoint: Checkpoint, network: Any = None) -> Policy | dict[Any, Policy]:
-    """One agent's policy, or a team's by agent, where those that share parameters have the same."""
-    if not is_team(checkpoint):
-        if isinstance(network, Mapping):
-            raise UsageError(f"{checkpoint.path} holds one agent, so give network without a dict.")
-        return _restore_policy(checkpoint, network)
-    if not isinstance(network, Mapping | None):
-        raise UsageError(f"{checkpoint.path} holds a team, so network must be a dict by agent.")
-    networks, parts = network or {}, split_team(checkpoint)
-    check_agents(networks, [name for members, _ in parts for name in members])
-    policies: dict[Any, Policy] = {}
-    for members, part in parts:
-        shared = next((networks[name] for name in members if name in networks), None)
-        policies |= dict.fromkeys(members, _restore_policy(part, shared))
-    return policies
-
-
-def _restore_policy(checkpoint: Checkpoint, network: nn.Module | None) -> Policy:
-    try:
-        description, state = checkpoint.description["policy"], checkpoint.state["policy"]
-    except KeyError:
-        raise UsageError(f"{checkpoint.path} is damaged: it holds no policy.") from None
-    limits = nullcontext() if checkpoint.trusted else WithinLimits(checkpoint)
-    # Seeded so that building, which draws weights, leaves the caller's random streams alone.
-    with checkpoint.building(), global_streams_seeded(0), limits:
-        policy = Policy.from_description(description, network)
-    problem = f"The model's code is not what {checkpoint.path} was trained with"
-    check_same_shapes(policy.state_dict(), state, problem)
-    policy.load_state_dict(state)
-    return policy
 
 
 class TrainedPolicy:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rltool.arrays import to_numpy
-from rltool.envs.batched import Step
+from rltool.envs.steps import Step
 from rltool.envs.trials.random_play import RandomPlayer
 from rltool.spaces import Leaf
 

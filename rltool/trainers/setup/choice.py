@@ -8,7 +8,7 @@ from typing import Any
 from rltool.agents import IPPO, PPO
 from rltool.agents.base.components import KINDS, Components
 from rltool.agents.base.learner import Learner, refusal_of_team
-from rltool.envs.teams import Group
+from rltool.envs.groups import Group
 from rltool.errors import UsageError
 from rltool.settings import Count, Settings
 from rltool.spaces import ActionCodec, Layout
