@@ -17,7 +17,8 @@ from rltool.config.catalog import (
     Catalog,
     read_text,
 )
-from rltool.config.vocabulary import Vocabulary, load_vocabulary
+from rltool.config.vocabulary import Vocabulary
+from rltool.config.vocabulary_cache import load_vocabulary
 from rltool.errors import UsageError
 
 

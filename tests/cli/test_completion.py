@@ -15,7 +15,7 @@ import pytest
 from rltool import __file__ as package_file
 from rltool.cli.candidates import candidates
 from rltool.cli.commands import COMMANDS, help_text
-from rltool.config import discovery, vocabulary
+from rltool.config import discovery, vocabulary_cache
 from rltool.config.catalog import GROUPS
 
 
@@ -24,7 +24,7 @@ def cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RLTOOL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PYTHONPATH", str(Path(package_file).parents[1]))
-        vocabulary.load_vocabulary()
+        vocabulary_cache.load_vocabulary()
         yield
 
 
@@ -104,15 +104,15 @@ def test_every_setting_of_a_search_is_offered():
 
 
 def test_the_cache_is_renewed_when_stale_or_damaged(monkeypatch, tmp_path):
-    known, surveys = vocabulary.load_vocabulary(), []
+    known, surveys = vocabulary_cache.load_vocabulary(), []
     monkeypatch.setattr(discovery, "discover_vocabulary", lambda: surveys.append(1) or known)
     monkeypatch.setenv("RLTOOL_CACHE_DIR", str(tmp_path / "cache"))
     for stamp, count in [("old", 1), ("old", 1), ("new", 2)]:
         monkeypatch.setattr(vocabulary, "_stamp", lambda stamp=stamp: stamp)
-        assert vocabulary.load_vocabulary() == known
+        assert vocabulary_cache.load_vocabulary() == known
         assert len(surveys) == count
     next(Path("cache").iterdir()).write_text("[")
-    assert vocabulary.load_vocabulary() == known
+    assert vocabulary_cache.load_vocabulary() == known
     assert len(surveys) == 3
 
 
