@@ -8,18 +8,11 @@ from itertools import pairwise
 from pathlib import Path
 
 from rltool.cli.commands import COMMANDS, CONFIG_DIR, Command, Values
-from rltool.config.catalog import (
-    FOLDERS,
-    GROUPS,
-    SECTIONS,
-    SUFFIXES,
-    WHOLE_RUN_GROUPS,
-    Catalog,
-    read_text,
-)
+from rltool.config.catalog import FOLDERS, GROUPS, SECTIONS, SUFFIXES, WHOLE_RUN_GROUPS, Catalog
 from rltool.config.vocabulary import Vocabulary
 from rltool.config.vocabulary_cache import load_vocabulary
 from rltool.errors import UsageError
+from rltool.storage.documents import read_text
 
 
 def candidates(earlier: Sequence[str], word: str, later: Sequence[str] = ()) -> list[str]:

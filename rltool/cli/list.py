@@ -3,8 +3,9 @@
 from argparse import Namespace
 
 from rltool.cli.output import print_table, say
-from rltool.config.catalog import FOLDERS, Catalog, description, read_text
+from rltool.config.catalog import FOLDERS, Catalog, description
 from rltool.errors import UsageError, suggest
+from rltool.storage.documents import read_text
 
 _REMARKS = {
     "env": "also any Gymnasium id, my_env.py:MyEnv or my.package:Thing-v0",

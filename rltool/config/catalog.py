@@ -48,15 +48,6 @@ class Catalog:
         return {name: file for name in sorted(names) if (file := self.find(f"{group}/{name}"))}
 
 
-def read_text(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
-
-
 def description(text: str) -> str:
     """The first comment line of a YAML file, other than a directive such as `@package`."""
     return next((line for line in _opening_comments(text) if not line.startswith("@")), "")

@@ -1,10 +1,7 @@
 """Where Hydra finds configs: the catalog's files, any env by its id, and its own launchers."""
 
-import io
-import re
 from pathlib import Path
 
-import yaml
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.core_plugins.structured_config_source import StructuredConfigSource
 from hydra.core.object_type import ObjectType
@@ -12,11 +9,11 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rltool.config.catalog import GROUPS, WHOLE_RUN_GROUPS, Catalog, declared_package, read_text
+from rltool.config.catalog import GROUPS, WHOLE_RUN_GROUPS, Catalog, declared_package
 from rltool.config.plain import as_dict
 from rltool.config.presets import in_hydras_form
 from rltool.errors import UsageError
-from rltool.storage.documents import check_bounds
+from rltool.storage.documents import read_handwritten_yaml, read_text
 
 
 class Repository(ConfigRepository):
@@ -48,8 +45,7 @@ class CatalogSource(ConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         group, _, option = config_path.partition("/")
         if file := self.catalog.find(config_path):
-            text = read_text(file)
-            config, package = _parse(text, file), declared_package(text)
+            config, package = _read_config(file), declared_package(read_text(file))
         else:
             config, package = OmegaConf.create({"id": option}), None
         if group == "experiment" and not config:
@@ -65,33 +61,9 @@ class CatalogSource(ConfigSource):
         return [*self.catalog.options(config_path)]
 
 
-def _parse(text: str, file: Path) -> DictConfig:
-    # Text from a web page has these, and YAML would take them for part of a name.
-    if odd_space := re.search(r"^[^#\"'\n]*\N{NO-BREAK SPACE}", text, re.MULTILINE):
-        line = text.count("\n", 0, odd_space.end()) + 1
-        raise UsageError(f"{file}, line {line}: replace the no-break space with a plain one.")
+def _read_config(file: Path) -> DictConfig:
+    document = read_handwritten_yaml(file)
     try:
-        check_bounds(text, str(file))
-        config = OmegaConf.load(io.StringIO(text))
-    except UsageError:
-        raise
-    except yaml.MarkedYAMLError as error:
-        raise UsageError(_locate(error, text, file)) from None
-    except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
+        return OmegaConf.create(document)
+    except OmegaConfBaseException as error:  # such as a `${` that is not closed
         raise UsageError(f"{file}: {str(error).splitlines()[0]}") from None
-    except OSError:  # OmegaConf's word for a file that holds one number
-        config = None
-    if not isinstance(config, DictConfig):
-        raise UsageError(f"{file} must hold `key: value` lines.")
-    return config
-
-
-def _locate(error: yaml.MarkedYAMLError, text: str, file: Path) -> str:
-    lines = text.rstrip().split("\n")
-    mark = error.problem_mark
-    # An unclosed bracket or quote is noticed only at the end of the file: point to its opening.
-    if mark is None or mark.index >= len(text.rstrip()):
-        mark = error.context_mark or mark
-    index = min(mark.line if mark else 0, len(lines) - 1)
-    problem = "YAML allows spaces here, but no tab" if "\t" in lines[index] else error.problem
-    return f"{file}, line {index + 1}: {problem}.\n  {lines[index].strip()}"

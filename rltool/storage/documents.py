@@ -17,10 +17,24 @@ else:
 MAX_BYTES = 256 * 1024  # of a file, and of what its aliases expand to
 MAX_DEPTH = 50
 _LONGEST_INTEGER = 400  # base 60, as in 1:2:3, takes quadratic time
+_LONGEST_QUOTE = 100
 
 
 def read_yaml(file: Path, bare_exponents: bool = True) -> dict[Any, Any]:
-    return _mapping(parse_yaml(_read_text(file), str(file), bare_exponents), file)
+    return _mapping(parse_yaml(read_text(file), str(file), bare_exponents), file)
+
+
+def read_handwritten_yaml(file: Path) -> dict[Any, Any]:
+    """A config or a search space, which may be empty, or pasted from a web page."""
+    text = read_text(file)
+    # YAML would take such a space for part of a name.
+    if odd_space := re.search(r"^[^#\"'\n]*\N{NO-BREAK SPACE}", text, re.MULTILINE):
+        line = text.count("\n", 0, odd_space.end()) + 1
+        raise UsageError(f"{file}, line {line}: replace the no-break space with a plain one.")
+    document = parse_yaml(text, str(file))
+    if not isinstance(document, dict | None):
+        raise UsageError(f"{file} must hold `key: value` lines.")
+    return document or {}
 
 
 def dump_yaml(data: Any) -> str:
@@ -29,7 +43,7 @@ def dump_yaml(data: Any) -> str:
 
 
 def read_json(file: Path) -> dict[str, Any]:
-    text = _read_text(file)
+    text = read_text(file)
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -40,18 +54,26 @@ def read_json(file: Path) -> dict[str, Any]:
 def parse_yaml(text: str, source: str, bare_exponents: bool = True) -> Any:
     """`source` names the text in messages. With `bare_exponents` 3e-4 is a number, as in Hydra."""
     try:
-        check_bounds(text, source)
+        _check_bounds(text, source)
         return yaml.load(text, _ExponentLoader if bare_exponents else _Loader)
     except UsageError:
         raise
     except yaml.MarkedYAMLError as error:
-        lines = text.rstrip().split("\n")
-        index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
-        problem = "YAML allows spaces here, but no tab" if "\t" in lines[index] else error.problem
-        raise UsageError(f"{source}, line {index + 1}: {problem}.") from None
+        raise UsageError(_located(error, text, source)) from None
     except Exception as error:  # PyYAML lets out whatever a conversion such as `!!bool x` raises
         reason = str(error).partition("\n")[0]
         raise UsageError(f"{source} is not valid YAML: {reason}.") from None
+
+
+def _located(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
+    lines = text.rstrip().split("\n")
+    mark = error.problem_mark
+    # An unclosed bracket or quote is noticed only at the end of the file: point to its opening.
+    if mark is None or mark.index >= len(text.rstrip()):
+        mark = error.context_mark or mark
+    index = min(mark.line if mark else 0, len(lines) - 1)
+    problem = "YAML allows spaces here, but no tab" if "\t" in lines[index] else error.problem
+    return f"{source}, line {index + 1}: {problem}.\n  {lines[index].strip()[:_LONGEST_QUOTE]}"
 
 
 class _Loader(SafeLoader):
@@ -70,6 +92,8 @@ class _Loader(SafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
+# A setting cannot be a date, so 2024-01-31 stays text, as it does on the command line.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
 
 
 class _ExponentLoader(_Loader):
@@ -89,7 +113,7 @@ def _fault(problem: str, node: yaml.Node) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
-def check_bounds(text: str, source: str) -> None:
+def _check_bounds(text: str, source: str) -> None:
     """Measures the document before it is built: libyaml's builder overflows the C stack."""
     if len(text) > MAX_BYTES:
         raise UsageError(f"{source} is larger than the limit of {MAX_BYTES:,} bytes.")
@@ -119,7 +143,7 @@ def check_bounds(text: str, source: str) -> None:
             raise UsageError(f"{source} is nested more than {MAX_DEPTH} levels deep.")
 
 
-def _read_text(file: Path) -> str:
+def read_text(file: Path) -> str:
     try:
         if not file.is_file():  # opening a pipe would wait for ever
             raise UsageError(f"There is no file {file}.")

@@ -59,7 +59,7 @@ def read_runs(folders: Iterable[Path], metric: str) -> tuple[list[Run], list[Lef
                 continue  # each of its agents has a folder there, like a run of its own
             run = _read(path, comparable_settings(config), metric)
         except UsageError as error:
-            run = LeftOut(path, "unreadable", str(error).replace(f"{path}{os.sep}", ""))
+            run = LeftOut(path, "unreadable", error.problem.replace(f"{path}{os.sep}", ""))
         if isinstance(run, LeftOut):
             left_out.append(run)
         elif first := runs.get(identity := (frozenset(run.settings.items()), run.seed)):

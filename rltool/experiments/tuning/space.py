@@ -13,7 +13,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from rltool.config.catalog import SUFFIXES, Catalog
 from rltool.errors import UsageError, suggest
 from rltool.experiments.settings import is_number
-from rltool.storage.documents import parse_yaml, read_yaml
+from rltool.storage.documents import parse_yaml, read_handwritten_yaml
 from rltool.storage.flat import settings_of, spell
 
 # Scores would not be comparable, or runs would collide.
@@ -118,7 +118,7 @@ def _find(name: str, catalog: Catalog) -> Path:
 def _entries(file: Path, catalog: Catalog, including: tuple[Path, ...]) -> dict[str, Any]:
     if file in including:
         raise UsageError(f"{file} builds on itself. Mend its defaults list.")
-    document = read_yaml(file)
+    document = read_handwritten_yaml(file)
     entries: dict[str, Any] = {}
     if not isinstance(defaults := document.pop("defaults", []), list):
         raise UsageError(f"{file}: defaults must be a list, as in `defaults: [ppo]`.")
