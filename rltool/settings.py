@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, Literal, ParamSpec, TypeVar
 
-from rltool.errors import UsageError, suggest
+from rltool.errors import MissingSetting, UnknownSetting, UsageError
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,7 @@ def complete_arguments(
         if key in supplied:
             raise UsageError(f"{prefix}{key} cannot be set here: it follows from the run.")
         if key not in settable and not takes_any_name:
-            advice = suggest(str(key), settable) if settable else "It takes no settings."
-            raise UsageError(f"There is no setting {prefix}{key}. {advice}".strip())
+            raise UnknownSetting(f"{prefix}{key}", settable)
 
     hints = _type_hints(target) if typed else {}
     complete: dict[str, Any] = {}
@@ -116,7 +115,7 @@ def complete_arguments(
         if key in optional and given.get(key) is None:
             complete[key] = None
         elif value is parameter.empty:
-            raise UsageError(f"{prefix}{key} has no default. Set it with {prefix}{key}=...")
+            raise MissingSetting(section, key)
         elif key in given or _is_plain(value):
             # Many hints leave out that the default is None.
             stays_none = value is None and parameter.default is None

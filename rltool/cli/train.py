@@ -1,6 +1,5 @@
 """`rltool train`."""
 
-import re
 import signal
 from argparse import Namespace
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from rltool.cli.output import format_return, print_command, print_table, say, say_mean_return
 from rltool.config.jobs import Job, compose_job
+from rltool.storage.endings import with_fields_from_released_text
 
 
 def run(arguments: Namespace) -> int:
@@ -69,8 +69,9 @@ def _report(summary: dict[str, Any], budget: int) -> None:
 
 
 def _to_go_on(summary: dict[str, Any], budget: int) -> list[str]:
-    """The overrides with which a stopped run goes on. Its reason names the rule."""
-    words = [f"{rule}=null" for rule in re.findall(r"trainer\.\w+", summary["reason"])]
+    """The overrides with which a stopped run goes on."""
+    rule = with_fields_from_released_text(summary).get("stop_rule")
+    words = [f"{rule}=null"] if rule else []
     if summary["timesteps"] >= budget:
         words.append(f"trainer.timesteps={2 * summary['timesteps']}")
     return words

@@ -1,8 +1,10 @@
 """What `group=NAME` stands for: letter case is forgiven, and a wrong name gets the nearest ones."""
 
+import gymnasium
+
 from rltool.config.catalog import SUFFIXES, WHOLE_RUN_GROUPS
 from rltool.envs import canonical_env_id
-from rltool.errors import UsageError, suggest
+from rltool.errors import UsageError, nearest_names, suggest
 
 LAUNCHER = "hydra/launcher"
 _REQUIRED_GROUPS = ("agent", "env", "trainer")
@@ -50,7 +52,6 @@ def _env_id(name: str, options: list[str]) -> str:
         return canonical_env_id(name)
     except UsageError as error:
         # The registry does not know the names of the user's env files.
-        hint = suggest(name, [option for option in options if option not in str(error)])
-        if hint.startswith("Did you mean") and "Did you mean" not in str(error):
-            raise UsageError(f"{error}\n{hint}") from None
+        if nearest_names(name, options) and not nearest_names(name, gymnasium.registry):
+            raise UsageError(f"{error}\n{suggest(name, options)}") from None
         raise

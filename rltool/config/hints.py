@@ -12,29 +12,26 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from rltool.errors import UsageError
+from rltool.errors import UnknownSetting, UsageError, nearest_names
 from rltool.storage.flat import flatten
 
 Config = dict[str, Any]
 
-_REFUSAL = re.compile(r"There is no setting (\S+)\.(?: |$)")
 _LEAST_LIKENESS = 0.75
 
 
 def with_hints(
-    error: UsageError,
+    error: UnknownSetting,
     config: Config,
     complete: Callable[[Config], Config],
     origins: Mapping[str, Path],
 ) -> UsageError:
     """`error`, which `complete(config)` raised, with whatever can be added to it."""
-    if not (refusal := _REFUSAL.match(str(error))):
-        return error
-    key, message = refusal[1], str(error)
+    key, message = error.key, str(error)
     known = _known_keys(deepcopy(config), complete)
     # The section's own guess stands, unless the very name is found elsewhere.
     nearest = [each for each in known if _name(each) == _name(key)]
-    if not nearest and "Did you mean" not in message:
+    if not nearest and not nearest_names(error.name, error.known):
         nearest = _resembling(_name(key), known)
     if nearest:
         message = f"There is no setting {key}. Did you mean {' or '.join(nearest)}?"
@@ -47,10 +44,11 @@ def _known_keys(config: Config, complete: Callable[[Config], Config]) -> list[st
     while True:
         try:
             return [*flatten(complete(config))]
-        except UsageError as error:
-            refusal = _REFUSAL.match(str(error))
-            if not refusal or not _remove(config, refusal[1]):
+        except UnknownSetting as error:
+            if not _remove(config, error.key):
                 return []
+        except UsageError:
+            return []
 
 
 def _remove(config: Config, key: str) -> bool:

@@ -12,7 +12,7 @@ from rltool.config.composer import Composer, Composition, hydra_errors_explained
 from rltool.config.hints import with_hints
 from rltool.config.overrides import parse_override
 from rltool.config.plain import as_dict
-from rltool.errors import UsageError
+from rltool.errors import UnknownSetting, UsageError
 from rltool.storage.flat import flatten
 
 _HYDRA_SETTINGS = "hydra.run.dir and, with -m, hydra.sweep.dir, hydra/launcher and hydra.launcher.*"
@@ -47,7 +47,7 @@ def check_job(composition: Composition, now: datetime, *, sweeping: bool) -> Job
 
     try:
         config = complete_config(config)
-    except UsageError as error:
+    except UnknownSetting as error:
         raise with_hints(error, config, complete_config, composition.origins) from None
     if "${" in repr(config):
         OmegaConf.register_new_resolver("now", lambda form: now.strftime(form), replace=True)

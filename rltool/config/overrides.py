@@ -15,6 +15,21 @@ _PATH_KEYS = ("run_dir", "resume", "init_from", "config", "hydra.run.dir", "hydr
 _PARSER = OverridesParser.create()
 
 
+class SeveralValues(UsageError):
+    """An argument such as `seed=1,2`, outside a sweep."""
+
+    def __init__(self, key: str, value: str) -> None:
+        super().__init__(key, value)
+        self.key, self.value = key, value
+
+    def __str__(self) -> str:
+        key, value = self.key, self.value
+        return (
+            f"{key}={value} gives several values. Add -m to train once with each.\n"
+            f"For a list, type {key}=[{value}]; for one piece of text, \"{key}='{value}'\"."
+        )
+
+
 def parse_override(argument: str, *, sweeping: bool) -> Override:
     if argument.startswith("~") and (deletion := _parse(argument)):
         return deletion
@@ -39,10 +54,7 @@ def parse_override(argument: str, *, sweeping: bool) -> Override:
             "{a:1,b:2}. Inside them, put unusual text in 'quotes'."
         )
     if override.is_sweep_override() and not sweeping:
-        raise UsageError(
-            f"{argument} gives several values. Add -m to train once with each.\n"
-            f"For a list, type {key}=[{value}]; for one piece of text, \"{key}='{value}'\"."
-        )
+        raise SeveralValues(key, value)
     return override
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from rltool.experiments.settings import is_number
+from rltool.storage.endings import failure_fields, with_fields_from_released_text
 from rltool.storage.summaries import FINISHED
 
 
@@ -18,9 +19,12 @@ class RunOutcome:
 
     @classmethod
     def of(cls, summary: Mapping[str, Any]) -> Self:
+        summary = with_fields_from_released_text(summary)
         status, score = str(summary.get("status")), summary.get("mean_return")
         if status == "failed":
-            return cls.of_error(str(summary.get("error", "")))
+            return cls(
+                None, "diverged" if summary.get("diverged") else status, str(summary["cause"])
+            )
         if status not in FINISHED:
             return cls(None, "unfinished", f"its status is {status}")
         if score is None or not is_number(score):
@@ -29,9 +33,4 @@ class RunOutcome:
 
     @classmethod
     def of_exception(cls, error: Exception) -> Self:
-        return cls.of_error(f"{type(error).__name__}: {error}")
-
-    @classmethod
-    def of_error(cls, message: str) -> Self:
-        cause = message.partition("\n")[0].removeprefix("UsageError: ")
-        return cls(None, "diverged" if "Training diverged" in cause else "failed", cause)
+        return cls.of(failure_fields(error))

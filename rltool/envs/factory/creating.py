@@ -108,12 +108,21 @@ class Creator:
         except gymnasium.error.DependencyNotInstalled as error:
             raise UsageError(f"{name} needs a package that is missing: {error}") from None
         except TypeError as error:  # a constructor that takes any name has passed a wrong one on
-            wrong = re.search(r"unexpected keyword argument '(\w+)'", str(error))
-            if wrong and wrong[1] in kwargs:
-                raise UsageError(f"There is no setting env.kwargs.{wrong[1]} for {name}.") from None
-            if wrong and render_mode and wrong[1] == "render_mode":
+            wrong = _refused_keyword(error)
+            if wrong in kwargs:
+                raise UsageError(f"There is no setting env.kwargs.{wrong} for {name}.") from None
+            if render_mode and wrong == "render_mode":
                 return self._construct(make, entry, given, None)
             raise
+
+
+def _refused_keyword(error: TypeError) -> str:
+    """The name that a call refused, or "". Only Python's message has it.
+
+    No signature tells where `**kwargs` are passed on to, and the callee never gets a frame.
+    """
+    match = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+    return match[1] if match else ""
 
 
 def _takes(creator: Callable[..., Any], name: str) -> bool:

@@ -1,12 +1,11 @@
 """The `env` section of a config."""
 
 import math
-import re
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from rltool.envs.adapters.interfaces import check_interface_name
-from rltool.errors import UsageError
+from rltool.errors import MissingSetting, UsageError
 from rltool.settings import Count, Positive, Settings
 from rltool.storage import Recipe, Spec
 
@@ -127,8 +126,8 @@ class EnvSettings(Settings):
             section = f"env.wrappers[{index}]"
             try:
                 recipes.append(Recipe.of(by_full_name(spec), section, leading=1))
-            except UsageError as error:
-                raise _with_usable_advice(error, section, spec) from None
+            except MissingSetting as error:
+                raise _advice_for_list(error.name, spec) from None
         return recipes
 
     def changed(self) -> list[str]:
@@ -137,14 +136,11 @@ class EnvSettings(Settings):
         return [name for name, value in vars(self).items() if value != usual[name]]
 
 
-def _with_usable_advice(error: UsageError, section: str, spec: Spec) -> UsageError:
+def _advice_for_list(missing: str, spec: Spec) -> UsageError:
     """The command line cannot reach into an item of a list, so it has to give the whole list."""
-    missing = re.fullmatch(rf"{re.escape(section)}\.(\w+) has no default\..*", str(error))
-    if not missing:
-        return error
     given = spec if isinstance(spec, dict) else {"_target_": spec}
-    item = ", ".join(f"{key}: {value}" for key, value in (given | {missing[1]: "..."}).items())
+    item = ", ".join(f"{key}: {value}" for key, value in (given | {missing: "..."}).items())
     advice = f"Give it in the list, as in 'env.wrappers=[{{{item}}}]'"
     if str(given["_target_"]).rpartition(".")[2] == "TimeLimit":
         advice = "Leave the wrapper out, and set env.max_episode_steps=..."
-    return UsageError(f"{given['_target_']} in env.wrappers needs its {missing[1]}. {advice}")
+    return UsageError(f"{given['_target_']} in env.wrappers needs its {missing}. {advice}")

@@ -129,6 +129,7 @@ def _ending_of(job: Any) -> Ending:
     try:
         ending: Ending = job.result()
     except UncompletedJobError as error:
+        # The job's own process writes this text, and submitit keeps no other trace of the cause.
         if "timed-out too many times" in str(error):
             cause = "it ran out of time; raise hydra.launcher.timeout_min or max_num_timeout"
         else:

@@ -1,7 +1,6 @@
 """`hydra/launcher=joblib`: a few long-lived processes, each taking one job after another."""
 
 import os
-import re
 import signal
 import threading
 import time
@@ -9,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from multiprocessing import resource_tracker
+from multiprocessing import active_children, resource_tracker
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -110,6 +110,7 @@ class _Worker:
     def __init__(self, threads: int) -> None:
         self.index: int | None = None  # of the job in hand
         self._is_interrupted = False
+        self._process: BaseProcess | None = None
         self._pool = ProcessPoolExecutor(1)
         # The process hears of a Ctrl-C once, through `interrupt`.
         with _inheriting_deafness_to(signal.SIGINT), threads_limited(threads):
@@ -118,7 +119,8 @@ class _Worker:
 
     def took(self, index: int, task: Any) -> bool:
         """False if the process has died."""
-        self._pid.result()  # if it could not even start, neither would another
+        pid = self._pid.result()  # if it could not even start, neither would another
+        self._process = next((each for each in active_children() if each.pid == pid), None)
         try:
             self.future, self.index = self._pool.submit(task), index
         except BrokenExecutor:
@@ -130,11 +132,11 @@ class _Worker:
         index, self.index = self.index, None
         try:
             return index, self.future.result()
-        except BrokenExecutor as error:
+        except BrokenExecutor:
             if self._is_interrupted:
                 return index, INTERRUPTION
-            code = re.search(r"\{(\w+\(-?\d+\))", str(error))  # loky writes {SIGSEGV(-11)}
-            how = f" with {code[1]}" if code else ""
+            code = self._process.exitcode if self._process else None
+            how = "" if code is None else f" with {_name_of_exit(code)}({code})"
             cause = f"its process died{how}, as when native code crashes or memory runs out"
             return index, Ending(RunOutcome(None, "failed", cause))
 
@@ -147,6 +149,11 @@ class _Worker:
     def close(self) -> None:
         is_busy = not self.future.done()
         self._pool.shutdown(wait=is_busy, kill_workers=is_busy)
+
+
+def _name_of_exit(code: int) -> str:
+    """A process that a signal ended has the signal's number, negated."""
+    return next((each.name for each in signal.Signals if each == -code), "EXIT")
 
 
 @contextmanager

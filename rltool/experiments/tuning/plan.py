@@ -10,6 +10,7 @@ from typing import Any
 from rltool.config.arguments import as_path, required_value, split_argument
 from rltool.config.catalog import Catalog
 from rltool.config.jobs import compose_job
+from rltool.config.overrides import SeveralValues
 from rltool.config.sweeps import fresh_folder
 from rltool.errors import UsageError
 from rltool.experiments.tuning.space import Choices, Space, corners, load_space
@@ -131,13 +132,10 @@ def _divide(words: Sequence[str]) -> tuple[dict[str, str], dict[str, str], list[
 def _compose_start(arguments: list[str], config_dirs: Sequence[str]) -> dict[str, Any]:
     try:
         start = compose_job(arguments, config_dirs).config
-    except UsageError as error:
-        cause, is_about_sweeps, _ = str(error).partition(" Add -m")
-        if not is_about_sweeps:
-            raise
+    except SeveralValues as error:
         raise UsageError(
-            f"{cause}\nTo search among values, type 'search.KEY=[A,B]'; to train side by side,"
-            " workers=N."
+            f"{error.key}={error.value} gives several values.\nTo search among values, type"
+            " 'search.KEY=[A,B]'; to train side by side, workers=N."
         ) from None
     if start["run_dir"] is not None:
         raise UsageError(
