@@ -108,7 +108,7 @@ def test_the_cache_is_renewed_when_stale_or_damaged(monkeypatch, tmp_path):
     monkeypatch.setattr(discovery, "discover_vocabulary", lambda: surveys.append(1) or known)
     monkeypatch.setenv("RLTOOL_CACHE_DIR", str(tmp_path / "cache"))
     for stamp, count in [("old", 1), ("old", 1), ("new", 2)]:
-        monkeypatch.setattr(vocabulary, "_stamp", lambda stamp=stamp: stamp)
+        monkeypatch.setattr(vocabulary_cache, "_stamp", lambda stamp=stamp: stamp)
         assert vocabulary_cache.load_vocabulary() == known
         assert len(surveys) == count
     next(Path("cache").iterdir()).write_text("[")
