@@ -51,7 +51,7 @@ def test_a_printed_config_works_as_an_experiment(compose, packaged, own):
     [
         (b"agent:\n\tgamma: 0.5", "line 2: YAML allows spaces here, but no tab"),
         (b"seed: 1\nmodel: {hidden: [1\n", "line 2"),
-        (b"seed: 1\nseed: 2", "line 2: found duplicate key seed"),
+        (b"seed: 1\nseed: 2", "line 2: the key seed is there twice"),
         ("threads: 1\nseed:\N{NO-BREAK SPACE}2".encode(), "line 2: replace the no-break space"),
         ("seed: 1".encode("utf-16"), "not UTF-8"),
         (b"- seed", "must hold `key: value` lines"),
