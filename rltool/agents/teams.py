@@ -7,7 +7,7 @@ the agent's own observation is added; where agents share a critic, so is the age
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any, ClassVar
@@ -16,18 +16,18 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rltool.agents.base.components import KINDS, setting_of
-from rltool.agents.base.learner import Learner, fitting_agents
+from rltool.agents.base.learner import Learner, fitting_agents, refusal_of_team
 from rltool.agents.base.sharing import share_out
 from rltool.agents.ppo import PPO, PPOSettings
 from rltool.arrays import Observation, like
 from rltool.envs.adapters.critic_state import with_critic
-from rltool.envs.groups import Spaces, groups_of, places_in
+from rltool.envs.groups import Group, Spaces, groups_of, places_in
 from rltool.envs.steps import TeamStep
 from rltool.errors import UsageError
 from rltool.memories import RandomMemory
 from rltool.policy import Policy
 from rltool.policy.critic_state import split_layout, state_extras
-from rltool.policy.dispatch import Dispatcher, PlayerRows, join_rows
+from rltool.policy.dispatch import Dispatcher, JointAction, PlayerRows, join_rows
 from rltool.policy.shipping.restoring import is_team, split_team
 from rltool.seeding import derive_seed
 from rltool.settings import Count, convert
@@ -59,7 +59,7 @@ class IPPO(Learner):
     def refusal(cls, observations: Layout, actions: ActionCodec) -> UsageError:
         return UsageError(
             f"{cls.__name__} trains the agents of a multi-agent env, and this env has one agent.\n"
-            + fitting_agents(split_layout(observations)[0], actions)
+            + fitting_agents(split_layout(observations).policy, actions)
         )
 
     def __init__(
@@ -89,7 +89,7 @@ class IPPO(Learner):
         self.start(seed)
         self.num_envs = convert(num_envs, Count, "num_envs")
         self.groups = groups_of(observation_space, action_space)
-        if any(split_layout(group.observations)[1] for group in self.groups):
+        if any(split_layout(group.observations).critic for group in self.groups):
             raise UsageError(
                 "In a team, an observation cannot be Dict(policy=..., critic=...). Give the "
                 "critic's part from the env's state(), and use agent=mappo."
@@ -107,7 +107,7 @@ class IPPO(Learner):
         arguments: dict[str, Any] = asdict(settings) | parts | {"learn_step": self.learn_step}
         self._members = share_out(self.groups, arguments.pop("share_parameters"), models, memories)
         self.ppos: list[PPO] = []
-        seats = []
+        players = []
         for index, members in enumerate(self._members):
             name, own = members[0], dict(arguments)
             seen = observation_space[name]
@@ -125,9 +125,10 @@ class IPPO(Learner):
             )
             arguments["device"] = ppo.device  # one for all
             self.ppos.append(ppo)
-            group, rows = self._places[name]
-            seats.append(PlayerRows(ppo, group, slice(rows.start, rows.start + ppo.num_envs)))
-        self._dispatcher = Dispatcher(seats)
+            place = self._places[name]
+            rows = slice(place.rows.start, place.rows.start + ppo.num_envs)
+            players.append(PlayerRows(ppo, place.group, rows))
+        self._dispatcher = Dispatcher(players)
         first = self.ppos[0]
         self.device, self.backend, self.recurrent = first.device, first.backend, first.recurrent
 
@@ -152,8 +153,8 @@ class IPPO(Learner):
     # What a collector calls
 
     def use_action_masks(self, masked: list[bool]) -> None:
-        for ppo, group, _ in self._dispatcher.seats:
-            ppo.use_action_masks(masked[group])
+        for each in self._dispatcher.players:
+            each.player.use_action_masks(masked[each.group])
 
     def interrupt(self) -> None:
         for ppo in self.ppos:
@@ -163,17 +164,17 @@ class IPPO(Learner):
         for ppo in self.ppos:
             ppo.prepare(n_steps)
 
-    def act(self, observation: Any, first: Any) -> tuple[Any, ...]:
+    def act(self, observation: Any, first: Any) -> JointAction:
         return self._dispatcher.act(observation, first)
 
-    def record(self, observation: Any, acted: tuple[Any, ...], step: TeamStep) -> None:
+    def record(self, observation: Any, acted: JointAction, step: TeamStep) -> None:
         steps = step.groups
         if self.sees_state:
             before = self._critic_states(step.state, observation)
             after = self._critic_states(step.next_state, [each.next_observation for each in steps])
             steps = [
-                each._replace(extras=state_extras(*states))
-                for each, *states in zip(steps, before, after, strict=True)
+                each._replace(extras=state_extras(state, next_state))
+                for each, state, next_state in zip(steps, before, after, strict=True)
             ]
         self._dispatcher.record(observation, acted, steps)
         self.timesteps += step.timesteps
@@ -184,7 +185,7 @@ class IPPO(Learner):
         own = [parts[: len(group.observations.leaves)] for group, parts in pairs]  # less any mask
         if self.state_space is None:
             places = self._places.values()
-            state = tuple(part[rows] for group, rows in places for part in own[group])
+            state = tuple(part[place.rows] for place in places for part in own[place.group])
         states = []
         for group, seen in zip(self.groups, own, strict=True):
             count = len(group.members)
@@ -221,17 +222,17 @@ class IPPO(Learner):
 
     def check_fits(self, checkpoint: Checkpoint) -> None:
         parts = split_team(checkpoint) if is_team(checkpoint) else []
-        if (saved := [members for members, _ in parts]) != self._members:
+        if (saved := [part.members for part in parts]) != self._members:
             raise UsageError(
                 f"{checkpoint.path} has networks for {saved or 'one agent'}, and this "
                 f"{type(self).__name__} for {self._members}."
             )
-        for ppo, (_, part) in zip(self.ppos, parts, strict=True):
-            ppo.check_fits(part)
+        for ppo, part in zip(self.ppos, parts, strict=True):
+            ppo.check_fits(part.checkpoint)
 
     def take_learned(self, checkpoint: Checkpoint) -> None:
-        for ppo, (_, part) in zip(self.ppos, split_team(checkpoint), strict=True):
-            ppo.take_learned(part)
+        for ppo, part in zip(self.ppos, split_team(checkpoint), strict=True):
+            ppo.take_learned(part.checkpoint)
 
 
 @dataclass(kw_only=True)
@@ -243,3 +244,18 @@ class MAPPO(IPPO):
     """IPPO whose critics see `state()`, or without a `state_space` all observations joined."""
 
     Settings = MAPPOSettings
+
+
+def check_kind(algorithm: type, groups: Sequence[Group]) -> None:
+    """Refuses an algorithm for teams on an env of one agent, and any other on a team's env."""
+    first = groups[0]
+    if issubclass(algorithm, IPPO):
+        if not first.is_of_team:
+            raise algorithm.refusal(first.observations, first.actions)
+    elif first.is_of_team:
+        raise refusal_of_team(algorithm)
+
+
+def algorithm_of_policies(algorithm: type) -> Any:
+    """The one whose models, memories and other components `algorithm` takes."""
+    return PPO if issubclass(algorithm, IPPO) else algorithm

@@ -1,19 +1,95 @@
 """What an env reports beside its observation and reward: masks, lives and watched arrays."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from rltool.arrays import Array, Observation, copy_as, to_numpy
+from rltool.arrays import Array, Observation, all_finite, copy_as, like, to_numpy
 from rltool.envs.adapters.critic_state import POLICY
-from rltool.envs.infos import MISSING, InfoEntry, Reading
+from rltool.envs.infos import MISSING, InfoEntry, Reading, by_key
+from rltool.envs.steps import RawStep, Readings, Step
 from rltool.errors import UsageError
 from rltool.spaces import ActionCodec, Layout
 from rltool.spaces.masks import MaskError
+from rltool.spaces.values import not_finite
 
 MASK_KEY = "action_mask"
 _EMPTY = "allows no action"
+
+
+class Signals:
+    """Those that one env is asked for, or turns out to give, and what they add to its steps."""
+
+    def __init__(self, rows: int) -> None:
+        self._rows = rows
+        self.watched: dict[str, Watched] = {}
+        self.lives: Lives | None = None
+        self.masks: Masks | None = None
+        self.entries: list[InfoEntry] = []  # what is read from each info, as of the last `start`
+        self.suspects_masks = False  # the reset gave none, and the first step may
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether the next step has to pass through here."""
+        return self.masks is not None or bool(self.entries) or self.suspects_masks
+
+    def required_keys(self) -> list[str]:
+        entries = filter(None, [*self.watched.values(), self.lives])
+        return [key for entry in entries for key in entry.keys]
+
+    def read(self, info: Mapping[str, Any]) -> Readings:
+        """Adapters call it before the env can write into what it gave."""
+        return {entry: entry.read(info, self._rows) for entry in self.entries}
+
+    def start(
+        self, masks: "Masks | None", observation: Observation, info: Mapping[str, Any], when: str
+    ) -> Observation:
+        """Takes a reset's result, and returns its observation with any mask appended."""
+        self.entries = list(self.watched.values())
+        if self.lives:
+            self.entries.append(self.lives)
+            self.lives.start(self.lives.read(info, self._rows))
+        is_masked = masks is not None and (masks.in_observation or info.get(MASK_KEY) is not None)
+        self.masks = masks if is_masked else None
+        self.suspects_masks = masks is not None and not is_masked
+        if self.masks is None:
+            return observation
+        if self.masks.in_observation:
+            reading = self.masks.read_observation(observation)
+        else:
+            self.entries.append(self.masks)
+            reading = self.masks.read(info, self._rows)
+        return (*observation, like(self.masks.take(reading, (), when), observation[0]))
+
+    def warn_of_late_masks(self, info: Any) -> None:
+        """Looks at the first step only, so that the others pay nothing for it."""
+        self.suspects_masks = False
+        if MASK_KEY in by_key(info):
+            logging.getLogger("rltool").warning(
+                'The env gives info["action_mask"] from step but not from reset, so its masks are '
+                "ignored. Return one from reset too."
+            )
+
+    def complete(self, step: Step, raw: RawStep, when: str) -> tuple[Observation, Step]:
+        """What to act on next, and the step, with masks, lost lives and watched arrays in them."""
+        stepped, ended, idle = raw.stepped, list(raw.ended), raw.idle_rows
+        observation, reached = raw.observation, raw.next_observation
+        reward, terminated, extras = step.reward, step.terminated, {}
+        for name, entry in self.watched.items():
+            if entry not in stepped:
+                raise UsageError(f"Call watch({name!r}, ...) before reset.")
+            extras[name] = like(entry.take(stepped[entry], idle, when), reward)
+            if not all_finite(extras[name]):
+                raise not_finite(extras[name], f'info["{name}"]').at(when)
+        if lives := self.lives:
+            lost = lives.lost(stepped[lives], raw.restarted.get(lives), ended, idle, when)
+            terminated = terminated | like(lost, terminated)
+        if self.masks:
+            observation, reached = self.masks.appended(raw, ended, when)
+        counts = step.valid, step.timesteps, step.episodes
+        return observation, Step(reached, reward, terminated, step.truncated, *counts, extras)
 
 
 class Watched(InfoEntry):
@@ -105,6 +181,21 @@ class Masks(InfoEntry):
     def read_observation(self, observation: Observation) -> Reading:
         nested = self._observations.nest(observation)
         return self.read(nested[POLICY] if self._under else nested, len(observation[0]))
+
+    def appended(
+        self, raw: RawStep, ended: list[int], when: str
+    ) -> tuple[Observation, Observation]:
+        """The step's `observation` and `next_observation`, each with its mask."""
+        observation, reached, inside = raw.observation, raw.next_observation, self.in_observation
+        reading = self.read_observation(reached) if inside else raw.stepped[self]
+        allowed = self.take(reading, ended, when)
+        completed = (*reached, like(allowed, raw.reward))
+        if observation is reached:
+            return completed, completed
+        fresh = self.read_observation(observation) if inside else raw.restarted[self]
+        reading = Reading(allowed, {}).with_rows(fresh, ended)
+        allowed = self.take(reading, (), f"after the reset {when}")
+        return (*observation, like(allowed, raw.reward)), completed
 
     def take(self, reading: Reading, ended: Sequence[int], when: str) -> np.ndarray:
         """The masks, checked. Nothing is chosen in the `ended` rows, so those may lack one."""

@@ -16,6 +16,11 @@ class Episode(NamedTuple):
     length: int
     numbers: dict[str, float]  # those in the `info` of its last step
 
+    @property
+    def scores(self) -> Mapping[Any, float]:
+        """Each agent's own, in a team. It is no field, since users unpack the four above."""
+        return NOTHING
+
 
 class RawStep(NamedTuple):
     """What an adapter reports of one step. Nobody else holds or will change its arrays."""
@@ -41,7 +46,12 @@ class Step(NamedTuple):
     valid: Array
     timesteps: int  # how many rows are valid
     episodes: Sequence[Episode]
-    extras: Mapping[str, Array] = NOTHING  # what `BatchedEnv.watch` asked for
+    extras: Mapping[str, Array] = NOTHING  # what `SingleAgentEnv.watch` asked for
+
+    @property
+    def groups(self) -> Sequence["Step"]:
+        """The step of each of the env's groups, as a `TeamStep` has them."""
+        return (self,)
 
 
 class TeamEpisode(NamedTuple):
@@ -55,6 +65,8 @@ class TeamEpisode(NamedTuple):
 
 
 class TeamStep(NamedTuple):
+    """A `Step` for each group of agents, and what they have in common."""
+
     groups: list[Step]
     state: Observation
     next_state: Observation

@@ -1,7 +1,7 @@
 """An observation of `Dict(policy=..., critic=...)` has a part that only a critic may see."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from rltool.arrays import Array, Observation
 from rltool.spaces import Layout
@@ -9,12 +9,17 @@ from rltool.spaces import Layout
 _PARTS = {"critic", "policy"}  # as in `rltool.envs`, which a shipped policy does not import
 
 
-def split_layout(layout: Layout) -> tuple[Layout, Layout | None]:
-    """What the policy sees, and the critic's state if there is one. Its leaves come first."""
+class SplitLayout(NamedTuple):
+    policy: Layout
+    critic: Layout | None  # In an observation, its leaves come first.
+
+
+def split_layout(layout: Layout) -> SplitLayout:
+    """What the policy sees, and the critic's state if there is one."""
     parts = dict(layout.description.get("items", ()))
     if parts.keys() != _PARTS:
-        return layout, None
-    return Layout(parts["policy"]), Layout(parts["critic"])
+        return SplitLayout(layout, None)
+    return SplitLayout(Layout(parts["policy"]), Layout(parts["critic"]))
 
 
 def policy_part(observation: Any) -> Any:

@@ -7,45 +7,51 @@ import numpy as np
 
 from rltool.backends import Backend
 from rltool.envs import BatchedEnv
-from rltool.envs.teams import TeamEnv
+from rltool.envs.groups import SOLE_AGENT
 from rltool.errors import UsageError
 from rltool.policy.actor import Actor, sampling_noise
 from rltool.policy.critic_state import split_layout
-from rltool.policy.dispatch import Dispatcher, OneGroup, PlayerRows
+from rltool.policy.dispatch import PlayerRows, as_one_player
 from rltool.policy.policy import Policy
 
 
 class PolicyRows(NamedTuple):
+    """A policy, what runs it, and the rows of one group that it plays."""
+
     policy: Policy
     backend: Backend
     group: int
     rows: slice
 
 
+def by_agent(policy: Policy | Mapping[Any, Policy]) -> Mapping[Any, Policy]:
+    """Under the names that an env's `places` have."""
+    return policy if isinstance(policy, Mapping) else {SOLE_AGENT: policy}
+
+
 def assign_rows(
-    policy: Policy | Mapping[Any, Policy], backend: Backend, env: BatchedEnv | TeamEnv
+    policy: Policy | Mapping[Any, Policy], backend: Backend, env: BatchedEnv
 ) -> list[PolicyRows]:
     """One policy on all rows, or a team's policies, each on its agent's."""
-    if isinstance(policy, Policy) and isinstance(env, BatchedEnv):
-        return [PolicyRows(policy, backend, 0, slice(0, env.num_envs))]
-    if isinstance(policy, Mapping) and isinstance(env, TeamEnv) and {*policy} == {*env.places}:
-        return [PolicyRows(policy[name], backend, *place) for name, place in env.places.items()]
-    trained = list(policy) if isinstance(policy, Mapping) else "one agent"
-    found = list(env.places) if isinstance(env, TeamEnv) else "one agent"
-    raise UsageError(f"The policy was trained for {trained}; the env has {found}.")
+    policies = by_agent(policy)
+    if policies.keys() != env.places.keys():
+        trained, found = (
+            "one agent" if SOLE_AGENT in names else list(names) for names in (policies, env.places)
+        )
+        raise UsageError(f"The policy was trained for {trained}; the env has {found}.")
+    return [PolicyRows(policies[name], backend, *place) for name, place in env.places.items()]
 
 
 class Players:
     """`act` is for `run_steps`. It is deterministic until `sample_from` is given a generator."""
 
-    def __init__(self, roles: Sequence[PolicyRows], env: BatchedEnv | TeamEnv) -> None:
-        groups: Sequence[Any] = env.groups if isinstance(env, TeamEnv) else [env]
-        self._actors, seats = [], []
-        for policy, backend, group, rows in roles:
-            observations, state = split_layout(groups[group].observations)
+    def __init__(self, assigned: Sequence[PolicyRows], env: BatchedEnv) -> None:
+        self._actors, players = [], []
+        for policy, backend, group, rows in assigned:
+            observations = split_layout(env.groups[group].observations).policy
             for kind, trained, found in [
                 ("observations", policy.observations, observations),
-                ("actions", policy.actions.layout, groups[group].actions.layout),
+                ("actions", policy.actions.layout, env.groups[group].actions.layout),
             ]:
                 if not trained.fits(found):
                     raise UsageError(
@@ -53,13 +59,8 @@ class Players:
                     )
             actor = Actor(policy, backend, rows.stop - rows.start)
             self._actors.append((policy, actor))
-            seats.append(PlayerRows(actor, group, rows))
-        if isinstance(env, TeamEnv):
-            self.act = Dispatcher(seats).act
-        elif state or len(seats) > 1:
-            self.act = OneGroup(seats, len(state.leaves) if state else 0).act
-        else:
-            self.act = seats[0].player.act
+            players.append(PlayerRows(actor, group, rows))
+        self.act = as_one_player(players, env).act
 
     def sample_from(self, generator: np.random.Generator | None) -> None:
         for policy, actor in self._actors:

@@ -1,15 +1,16 @@
-"""Whether agents fit an env, each on its scope: a slice of the env's copies."""
+"""Fits agents to an env, each on its scope: a slice of the env's copies."""
 
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from rltool.agents import IPPO
-from rltool.agents.base.learner import refusal_of_team
+from rltool.agents.teams import check_kind
 from rltool.envs import BatchedEnv
+from rltool.envs.groups import Group, describe_spaces
 from rltool.envs.teams import TeamEnv
 from rltool.errors import UsageError
 from rltool.policy.critic_state import split_layout
+from rltool.policy.dispatch import PlayerRows, as_one_player
 from rltool.settings import Count, convert
 
 
@@ -36,17 +37,18 @@ def check_scopes(scopes: Any, agents: int, num_envs: int) -> list[int]:
     return scopes
 
 
-def check_fit(agents: Sequence[Any], env: BatchedEnv | TeamEnv, scopes: Any = None) -> None:
+def check_fit(agents: Sequence[Any], env: BatchedEnv, scopes: Any = None) -> None:
     """Without `scopes`, those that the agents were made for serve if they add up."""
     if len({id(agent) for agent in agents}) < len(agents):
         raise UsageError("An agent is listed twice. List it once, with a larger scope.")
-    if len(agents) > 1 and isinstance(env, TeamEnv):
+    if len(agents) > 1 and env.is_team:
         raise UsageError("Scopes are for envs of one agent. Give a multi-agent env one team.")
     for agent in agents:
+        check_kind(type(agent), env.groups)
         if isinstance(env, TeamEnv):
             _check_team(agent, env)
         else:
-            _check_spaces(agent, env)
+            _check_spaces(agent, env.groups[0])
     made_for = [agent.num_envs for agent in agents]
     if scopes is not None or sum(made_for) != env.num_envs:
         for agent, scope in zip(
@@ -60,6 +62,23 @@ def check_fit(agents: Sequence[Any], env: BatchedEnv | TeamEnv, scopes: Any = No
                 )
     for sharers in by_memory(agents):
         _check_memory(sharers)
+
+
+def ask_env_for_needs(agents: Sequence[Any], env: Any) -> None:
+    """From its next reset on, the env gives what the agents learn from beside their rewards."""
+    if env.is_team:
+        env.gives_state = agents[0].state_space is not None
+    for agent in agents:
+        for name, shape in agent.watched_info.items():
+            env.watch(name, shape)
+
+
+def joint_player(players: Sequence[Any], env: BatchedEnv) -> Any:
+    """Its `act` and `record` serve all the players, each on as many copies as its `num_envs`."""
+    if env.is_team:
+        return players[0]  # A team hands out its rows itself.
+    scopes = zip(players, rows_of(players), strict=True)
+    return as_one_player([PlayerRows(player, 0, rows) for player, rows in scopes], env)
 
 
 def by_memory(agents: Sequence[Any]) -> list[list[Any]]:
@@ -82,13 +101,11 @@ def _check_memory(sharers: Sequence[Any]) -> None:
         )
 
 
-def _check_spaces(agent: Any, env: BatchedEnv) -> None:
-    if isinstance(agent, IPPO):
-        raise agent.refusal(env.observations, env.actions)
-    observations, states = split_layout(env.observations)
+def _check_spaces(agent: Any, group: Group) -> None:
+    observations, states = split_layout(group.observations)
     pairs: list[tuple[str, Any, Any]] = [
         ("observations", agent.observations, observations),
-        ("actions", agent.actions.layout, env.actions.layout),
+        ("actions", agent.actions.layout, group.actions.layout),
     ]
     if agent.critic_states is not None:
         pairs.append(("a critic's state", agent.critic_states, states))
@@ -101,9 +118,7 @@ def _check_spaces(agent: Any, env: BatchedEnv) -> None:
 
 
 def _check_team(agent: Any, env: TeamEnv) -> None:
-    if not isinstance(agent, IPPO):
-        raise refusal_of_team(type(agent))
-    ours, theirs = ("; ".join(map(str, each.groups)) for each in (agent, env))
+    ours, theirs = describe_spaces(agent.groups), describe_spaces(env.groups)
     if ours != theirs:
         raise UsageError(f"The team was made for {ours}.\nThe env has {theirs}.")
     if agent.state_space is not None and agent.state_space != env.state_space:

@@ -8,7 +8,6 @@ from statistics import fmean
 from typing import Any, Self
 
 from rltool.envs import Episode
-from rltool.envs.steps import TeamEpisode
 
 
 class Clock:
@@ -80,12 +79,12 @@ class Averages:
             else:
                 self._sums[name] = [value, 1]
 
-    def add_episodes(self, episodes: Iterable[Episode | TeamEpisode]) -> None:
+    def add_episodes(self, episodes: Iterable[Episode]) -> None:
         for episode in episodes:
             self._recent.append(episode.score)
             self.add({"episode/return": episode.score, "episode/length": episode.length})
             self.add({f"info/{name}": value for name, value in episode.numbers.items()})
-            if isinstance(episode, TeamEpisode):
+            if episode.scores:
                 self.add({f"episode/return/{name}": own for name, own in episode.scores.items()})
 
     def take(self) -> dict[str, float]:

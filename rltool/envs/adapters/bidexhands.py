@@ -70,7 +70,7 @@ class _BiDexHands(TeamEnv):
     def close(self) -> None:
         """The simulator lasts as long as the process."""
 
-    def _copies(self) -> list[Any]:
+    def _stateful(self) -> list[Any]:
         raise NoSnapshot("the env's state is kept in the simulator, out of reach")
 
     def _reset(self, seeds: list[int] | None) -> TeamObservation:

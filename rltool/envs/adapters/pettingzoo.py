@@ -44,7 +44,7 @@ def _as_parallel(env: Any) -> Any:
 
 
 class _PettingZooEnvs(TeamEnv):
-    _SAVED = (*TeamEnv._SAVED, "_playing")
+    _saved = (*TeamEnv._saved, "_playing")
 
     def __init__(self, envs: list[Any]) -> None:
         env = envs[0]
@@ -80,7 +80,7 @@ class _PettingZooEnvs(TeamEnv):
             with suppress(SystemExit):  # it would hide how the run ended
                 env.close()
 
-    def _copies(self) -> list[Any]:
+    def _stateful(self) -> list[Any]:
         """A converted env comes with the turn-based one, so that it is restored in place too."""
         parts = (part for env in self._envs for part in (env, vars(env).get("aec_env")))
         return [part for part in parts if part is not None]

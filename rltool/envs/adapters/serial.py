@@ -9,15 +9,15 @@ import numpy as np
 from rltool.arrays import Array, Observation
 from rltool.envs.adapters.copies import Copies, End, Infos
 from rltool.envs.adapters.critic_state import has_critic_part
-from rltool.envs.batched import BatchedEnv
 from rltool.envs.infos import by_key
 from rltool.envs.results import BOOLS, LARGEST_REWARD, PLAIN_NUMBERS
+from rltool.envs.single_agent import SingleAgentEnv
 from rltool.envs.steps import NOTHING, RawStep, Step
 
 _new = tuple.__new__  # a NamedTuple's own constructor is a Python function
 
 
-class SerialEnvs(BatchedEnv):
+class SerialEnvs(SingleAgentEnv):
     """`num_envs` is for a subclass that has more copies elsewhere."""
 
     def __init__(self, envs: Sequence[gymnasium.Env[Any, Any]], num_envs: int = 0) -> None:
@@ -82,7 +82,7 @@ class SerialEnvs(BatchedEnv):
     def _raw_step(
         self, reached: Observation, rewards: np.ndarray, infos: Infos, ends: dict[int, End]
     ) -> RawStep:
-        stepped = self._read(self._by_key(infos)) if self._entries else NOTHING
+        stepped = self._signals.read(self._by_key(infos)) if self._signals.entries else NOTHING
         if not ends:
             return RawStep(reached, reached, rewards, self._none, self._none, NOTHING, (), stepped)
         terminated, truncated = self._none.copy(), self._none.copy()
@@ -92,7 +92,7 @@ class SerialEnvs(BatchedEnv):
             terminated[row], truncated[row], ended[row], first, infos[row] = end
             for part, value in zip(observation, first, strict=True):
                 part[row] = value
-        restarted = self._read(self._by_key(infos)) if self._entries else NOTHING
+        restarted = self._signals.read(self._by_key(infos)) if self._signals.entries else NOTHING
         return RawStep(
             observation, reached, rewards, terminated, truncated, ended, (), stepped, restarted
         )

@@ -26,12 +26,12 @@ from rltool.envs.adapters.critic_state import (
 )
 from rltool.envs.adapters.final_observations import protect_last_steps
 from rltool.envs.adapters.mask_method import MASK_METHOD, with_mask_in_info
-from rltool.envs.batched import BatchedEnv
 from rltool.envs.exits import exits_refused
 from rltool.envs.faults import culprit
 from rltool.envs.infos import by_key, info_of_row, is_one_for_each_row, numbers_in
 from rltool.envs.results import read_flags, read_infos, read_rewards, unpack_reset, unpack_step
 from rltool.envs.signals import MASK_KEY
+from rltool.envs.single_agent import SingleAgentEnv
 from rltool.envs.snapshots import NoSnapshot
 from rltool.envs.steps import RawStep, Readings
 from rltool.errors import UsageError
@@ -40,8 +40,8 @@ from rltool.spaces.refusals import BadValue, in_row
 from rltool.spaces.values import as_array, pick, read_batch, read_one
 
 
-class VectorEnvs(BatchedEnv):
-    _saved = (*BatchedEnv._saved, "_resetting")
+class VectorEnvs(SingleAgentEnv):
+    _saved = (*SingleAgentEnv._saved, "_resetting")
     _vectorization = "a vector env"
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
@@ -68,7 +68,7 @@ class VectorEnvs(BatchedEnv):
     def _reset(self, seeds: list[int] | None) -> tuple[Observation, Mapping[str, Any]]:
         inner = self._env.unwrapped
         if self._mode is AutoresetMode.SAME_STEP:
-            protect_last_steps(inner, [*self._watched, *[MASK_KEY] * self.detects_masks])
+            protect_last_steps(inner, [*self._signals.watched, *[MASK_KEY] * self.detects_masks])
         if type(inner) is SyncVectorEnv:
             self._checking = CheckedCopies(inner)
         # Given one seed, these would seed their envs with seed + i.
@@ -99,7 +99,9 @@ class VectorEnvs(BatchedEnv):
         info = self._by_key(self.info)
         last_info = self._by_key(info["final_info"]) if rows and "final_info" in info else info
         ended = {row: numbers_in(info_of_row(last_info, row)) for row in rows}
-        stepped: Readings = self._read(self._with_masks(info)) if self._entries else {}
+        stepped: Readings = (
+            self._signals.read(self._with_masks(info)) if self._signals.entries else {}
+        )
         restarted: Readings = {}
 
         if self._mode is AutoresetMode.NEXT_STEP:
@@ -107,12 +109,12 @@ class VectorEnvs(BatchedEnv):
         elif rows and self._mode is AutoresetMode.DISABLED:
             raw, info = unpack_reset(self._call(self._env.reset, options={"reset_mask": done}))
             observation = self._with_rows(reached, self._observe(raw), rows)
-            restarted = self._read(self._with_masks(self._by_key(info)))
+            restarted = self._signals.read(self._with_masks(self._by_key(info)))
         elif rows:
             reached = self._with_final_observations(observation, info, rows)
             if last_info is info:  # its mask is for the new episode; the rest is the step's own
                 last_info = {key: value for key, value in info.items() if key != MASK_KEY}
-            restarted, final = stepped, self._read(last_info)
+            restarted, final = stepped, self._signals.read(last_info)
             stepped = {entry: restarted[entry].with_rows(final[entry], rows) for entry in final}
         return RawStep(
             observation, reached, reward, terminated, truncated, ended, idle, stepped, restarted

@@ -10,17 +10,16 @@ from rltool.envs.adapters.resets import with_usual_reset
 from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.adapters.vector import VectorEnvs
 from rltool.envs.batched import BatchedEnv
-from rltool.envs.teams import TeamEnv
 from rltool.errors import UsageError
 
 
 def wrap_env(env: Any, wrapper: str = "auto") -> Any:
-    """An env, or a list of copies of one, as a `BatchedEnv`; one of several agents as a `TeamEnv`.
+    """An env, or a list of copies of one, as a `BatchedEnv`.
 
     `wrapper` names the env's interface, where it is not to be detected.
     """
     wrapper = check_interface_name(wrapper, "wrapper")
-    if isinstance(env, BatchedEnv | TeamEnv):
+    if isinstance(env, BatchedEnv):
         return env
     copies = list(env) if isinstance(env, list | tuple) and env else [env]
     if (interface := find_interface(copies[0], wrapper)) is None:

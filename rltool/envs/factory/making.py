@@ -14,7 +14,6 @@ from rltool.envs.adapters.interfaces import Interface, find_interface, known_int
 from rltool.envs.adapters.resets import with_usual_reset
 from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.adapters.vector import VectorEnvs
-from rltool.envs.batched import BatchedEnv
 from rltool.envs.factory.creating import Creator
 from rltool.envs.factory.failures import exit_explained
 from rltool.envs.factory.ignoring import ignoring_keys, team_ignoring_keys
@@ -23,6 +22,7 @@ from rltool.envs.factory.processes import is_self_contained, usual_processes
 from rltool.envs.factory.registry import is_atari
 from rltool.envs.factory.rendering import check_renders, made_to_render
 from rltool.envs.factory.settings import EnvSettings
+from rltool.envs.single_agent import SingleAgentEnv
 from rltool.envs.workers.spread import SpreadEnvs
 from rltool.errors import UsageError
 from rltool.settings import convert
@@ -38,7 +38,7 @@ def make_env(
     render_mode: RenderMode = None,
     cores: int | None = None,
 ) -> Any:
-    """A `BatchedEnv`, or a `TeamEnv` for several agents.
+    """The `BatchedEnv` that the settings describe.
 
     `render_mode` is the first copy's. Given `cores`, Gymnasium's own envs spread over up to that
     many processes, and Atari keeps to as many threads.
@@ -62,7 +62,7 @@ def make_env(
         with ExitStack() as opened:  # a copy may hold a port or a device
             env = _make_copies(settings, creator, count, render_mode, cores or 1, opened)
             opened.pop_all()
-    if isinstance(env, BatchedEnv):
+    if isinstance(env, SingleAgentEnv):
         try:
             _configure(env, settings, atari)
         except UsageError:
@@ -73,7 +73,7 @@ def make_env(
     return env
 
 
-def _configure(env: BatchedEnv, settings: EnvSettings, atari: bool) -> None:
+def _configure(env: SingleAgentEnv, settings: EnvSettings, atari: bool) -> None:
     env.detects_masks = settings.action_masks
     env.step_timeout_s = settings.step_timeout_s
     env.clips_rewards = atari if settings.clip_rewards is None else settings.clip_rewards

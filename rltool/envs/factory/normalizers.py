@@ -12,7 +12,7 @@ _STATISTICS = {"NormalizeObservation": "obs_rms", "NormalizeReward": "return_rms
 
 
 def normalizers_in(env: Any) -> list[str]:
-    """Those of a `BatchedEnv` or a `TeamEnv`, by Gymnasium's names."""
+    """Those of a `BatchedEnv`, by Gymnasium's names."""
     return [
         name
         for name, attribute in _STATISTICS.items()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import nn
 
@@ -15,6 +15,13 @@ from rltool.storage.checkpoints import Checkpoint
 from rltool.storage.states import check_same_shapes
 
 
+class ParameterSet(NamedTuple):
+    """Agents of a team that share parameters, and their part, like one agent's checkpoint."""
+
+    members: list[Any]
+    checkpoint: Checkpoint
+
+
 def restore_policies(checkpoint: Checkpoint, network: Any = None) -> Policy | dict[Any, Policy]:
     """One agent's policy, or a team's by agent, where those that share parameters have the same."""
     if not is_team(checkpoint):
@@ -24,11 +31,11 @@ def restore_policies(checkpoint: Checkpoint, network: Any = None) -> Policy | di
     if not isinstance(network, Mapping | None):
         raise UsageError(f"{checkpoint.path} holds a team, so network must be a dict by agent.")
     networks, parts = network or {}, split_team(checkpoint)
-    check_agents(networks, [name for members, _ in parts for name in members])
+    check_agents(networks, [name for part in parts for name in part.members])
     policies: dict[Any, Policy] = {}
-    for members, part in parts:
-        shared = next((networks[name] for name in members if name in networks), None)
-        policies |= dict.fromkeys(members, _restore_policy(part, shared))
+    for part in parts:
+        shared = next((networks[name] for name in part.members if name in networks), None)
+        policies |= dict.fromkeys(part.members, _restore_policy(part.checkpoint, shared))
     return policies
 
 
@@ -51,12 +58,11 @@ def is_team(checkpoint: Checkpoint) -> bool:
     return "team" in checkpoint.description
 
 
-def split_team(checkpoint: Checkpoint) -> list[tuple[list[Any], Checkpoint]]:
-    """The agents that share parameters, with their part, which is like one agent's checkpoint."""
+def split_team(checkpoint: Checkpoint) -> list[ParameterSet]:
     try:
         whole = checkpoint.description
         return [
-            (own["members"], replace(checkpoint, description=whole | own, state=state))
+            ParameterSet(own["members"], replace(checkpoint, description=whole | own, state=state))
             for own, state in zip(whole["team"], checkpoint.state["team"], strict=True)
         ]
     except (KeyError, TypeError, ValueError):

@@ -8,8 +8,6 @@ from typing import Any, Literal
 import numpy as np
 
 from rltool.envs.adapters.serial import SerialEnvs
-from rltool.envs.teams import TeamEnv
-from rltool.envs.trials.random_play import groups_of
 from rltool.trainers.checkup.play import Extremes, Play
 
 # A network's first layer and its value head start out suited to numbers near 1.
@@ -39,8 +37,8 @@ def findings_of(play: Play) -> Iterator[Finding]:
 
 def unbounded_actions(env: Any) -> Iterator[Finding]:
     remedy = "Give the Box the range that makes sense"
-    remedy += "." if isinstance(env, TeamEnv) else ", or set env.action_bounds=[low,high]."
-    for label in dict.fromkeys(name for each in groups_of(env) for name in each.actions.unbounded):
+    remedy += "." if env.is_team else ", or set env.action_bounds=[low,high]."
+    for label in dict.fromkeys(name for each in env.groups for name in each.actions.unbounded):
         yield Finding(
             "warning",
             f"The space of the {label} has no finite bounds, which SAC, TD3 and DDPG need.",

@@ -1,12 +1,12 @@
 """The statistics of random play."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from rltool.arrays import to_numpy
-from rltool.envs.steps import Step
 from rltool.envs.trials.random_play import RandomPlayer
 from rltool.spaces import Leaf
 
@@ -34,13 +34,13 @@ class Play(RandomPlayer):
         self.largest_reward = 0.0
         self.ends: list[tuple[int, bool]] = []  # an episode's length, and whether it terminated
         self.scores: list[float] = []
-        self._extremes = [list(map(Extremes, each.observations.leaves)) for each in self._groups]
+        self._extremes = [list(map(Extremes, each.observations.leaves)) for each in env.groups]
         self.extremes = [part for group in self._extremes for part in group]
 
-    def _note(self, observations: list[Any], steps: list[Step], result: Any) -> None:
+    def _note(self, observations: Sequence[Any], result: Any) -> None:
         self.timesteps += result.timesteps
         is_cut_off = np.zeros(self.env.num_envs, bool)
-        for step, before, extremes in zip(steps, observations, self._extremes, strict=True):
+        for step, before, extremes in zip(result.groups, observations, self._extremes, strict=True):
             valid, reward, terminated, truncated = map(
                 to_numpy, (step.valid, step.reward, step.terminated, step.truncated)
             )

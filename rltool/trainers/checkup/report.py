@@ -12,8 +12,7 @@ from rltool.agents.base.learner import shipped
 from rltool.envs import EnvSettings, make_env
 from rltool.envs.adapters.critic_state import POLICY
 from rltool.envs.adapters.serial import SerialEnvs
-from rltool.envs.teams import TeamEnv
-from rltool.envs.trials.random_play import RandomPlayer, groups_of
+from rltool.envs.trials.random_play import RandomPlayer
 from rltool.envs.trials.resume_trial import why_no_exact_resume
 from rltool.errors import UsageError
 from rltool.seeding import global_streams_seeded
@@ -55,10 +54,10 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
     """Without `steps`, it plays 5,000 of each copy, or as many as fit in five seconds."""
     began = time.monotonic()
     with global_streams_seeded(seed), make_env(settings) as env:
-        report = Report(_spaces(env), _treatments(env), _fitting_agents(env))
+        report = Report(list(map(str, env.groups)), _treatments(env), _fitting_agents(env))
         report.findings += unbounded_actions(env)
         try:
-            for group in groups_of(env):
+            for group in env.groups:
                 check_input_count(group.observations.leaves)
             env.reset(seed)
             play = Play(env, seed)
@@ -88,19 +87,13 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
     return report
 
 
-def _spaces(env: Any) -> list[str]:
-    if isinstance(env, TeamEnv):
-        return list(map(str, env.groups))
-    return [f"observations {env.observations}, actions {env.actions.layout}"]
-
-
 def _treatments(env: Any) -> list[str]:
-    lines = (line for each in groups_of(env) for line in describe_parts(each.observations.leaves))
+    lines = (line for each in env.groups for line in describe_parts(each.observations.leaves))
     return list(dict.fromkeys(lines))
 
 
 def _fitting_agents(env: Any) -> list[str]:
-    if isinstance(env, TeamEnv):
+    if env.is_team:
         return sorted(each.command_name() for each in (IPPO, *shipped(IPPO)))
     seen = env.observation_space[POLICY] if env.critic_only else env.observation_space
     names = []

@@ -10,10 +10,10 @@ import torch
 
 from rltool.envs import BatchedEnv, EnvSettings, canonical_env_id
 from rltool.envs.factory.making import RenderMode
-from rltool.envs.teams import TeamEnv
 from rltool.errors import UsageError
 from rltool.policy import Policy
 from rltool.policy.placement import choose_backend
+from rltool.policy.players import by_agent
 from rltool.policy.shipping.loading import Opened, open_policy
 from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.settings import Count, Natural, checked
@@ -51,7 +51,7 @@ def evaluate_checkpoint(
     path = None if video is None else Path(video).expanduser()
     _check_watching(path, video_episodes, episodes, render)
     opened = open_policy(checkpoint, trust, vec_normalize=vec_normalize)
-    policies = opened.policy if isinstance(opened.policy, dict) else {None: opened.policy}
+    policies = by_agent(opened.policy)
     mode: RenderMode = "human" if render else "rgb_array" if path else None
     with opened.checkpoint.guarded():  # an env may import more at any step
         make_clip = path and clip_class(path)
@@ -91,7 +91,7 @@ def _check_watching(video: Path | None, filmed: int | None, episodes: int, rende
     check_output(video, "video")
 
 
-def _make_env_for(opened: Opened, given: dict[str, Any], mode: RenderMode) -> BatchedEnv | TeamEnv:
+def _make_env_for(opened: Opened, given: dict[str, Any], mode: RenderMode) -> BatchedEnv:
     checkpoint = opened.checkpoint
     saved = checkpoint.description.get("env") or {}
     if given.keys() & {"num_envs", "processes"} or given.get("vectorization") in ("sync", "async"):
@@ -134,12 +134,12 @@ def _settings(saved: dict[str, Any], given: dict[str, Any]) -> EnvSettings:
     return EnvSettings.of(merged(saved, with_keys_of(saved, given)))
 
 
-def _adopt_actions(env: BatchedEnv | TeamEnv, policies: Mapping[Any, Policy]) -> None:
+def _adopt_actions(env: BatchedEnv, policies: Mapping[Any, Policy]) -> None:
     """The env gets the very actions that `load_policy` would give."""
     for name, policy in policies.items():
-        actor = env.groups[env.places[name][0]] if isinstance(env, TeamEnv) else env
+        group = env.places[name].group
         for own, found in zip(
-            policy.actions.layout.leaves, actor.actions.layout.leaves, strict=True
+            policy.actions.layout.leaves, env.groups[group].actions.layout.leaves, strict=True
         ):
             if not (np.allclose(own.low, found.low) and np.allclose(own.high, found.high)):
                 raise UsageError(
@@ -147,5 +147,4 @@ def _adopt_actions(env: BatchedEnv | TeamEnv, policies: Mapping[Any, Policy]) ->
                     f"{own.high}; the env's is from {found.low} to {found.high}.\n"
                     "The wrapper RescaleAction, in env.wrappers, can make them agree."
                 )
-        if isinstance(env, BatchedEnv):
-            env.actions = policy.actions
+        env.use_actions(group, policy.actions)

@@ -4,13 +4,10 @@ from dataclasses import replace
 
 from rltool.envs import BatchedEnv, EnvSettings, make_env
 from rltool.envs.factory.making import RenderMode
-from rltool.envs.teams import TeamEnv
 from rltool.trainers.evaluation.video import prepare_to_render
 
 
-def make_evaluation_env(
-    settings: EnvSettings, render_mode: RenderMode = None
-) -> BatchedEnv | TeamEnv:
+def make_evaluation_env(settings: EnvSettings, render_mode: RenderMode = None) -> BatchedEnv:
     """One copy where the env allows it, so that results do not depend on how it was vectorized."""
     if settings.vectorization != "native":
         settings = replace(settings, vectorization="auto", processes=None)

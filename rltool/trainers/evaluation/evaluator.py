@@ -3,19 +3,23 @@
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from statistics import fmean, pstdev
-from typing import Any
+from typing import Any, NamedTuple
 
 from rltool.backends import Backend
 from rltool.envs import BatchedEnv
-from rltool.envs.teams import TeamEnv
 from rltool.policy import Policy
 from rltool.policy.players import Players, assign_rows
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_generator, derive_seed, global_streams_seeded
 
 _ENDLESS_EPISODE_CAP = 10_000
-# An episode's return, its length, whether it was cut off, and in a team each agent's return.
-_Played = tuple[float, int, bool, dict[Any, float]]
+
+
+class _Played(NamedTuple):
+    score: float
+    length: int
+    is_capped: bool
+    scores: Mapping[Any, float]  # of each agent of a team
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Evaluator:
     """Plays the first episode of every row, round after round, so short ones get no extra turns."""
 
     def __init__(
-        self, policy: Policy | Mapping[Any, Policy], backend: Backend, env: BatchedEnv | TeamEnv
+        self, policy: Policy | Mapping[Any, Policy], backend: Backend, env: BatchedEnv
     ) -> None:
         self._players, self._env = Players(assign_rows(policy, backend, env), env), env
 
@@ -103,8 +107,8 @@ class Evaluator:
                 if show is not None and 0 not in finished:
                     show()
                 for episode in run_steps(env, self._players.act, None, 1):
-                    scores = getattr(episode, "scores", {})
-                    finished.setdefault(episode.row, (episode.score, episode.length, False, scores))
+                    played = _Played(episode.score, episode.length, False, episode.scores)
+                    finished.setdefault(episode.row, played)
                 if len(finished) == len(rows):
                     break
-        return [finished.get(row) or (float(env.scores[row]), cap, True, {}) for row in rows]
+        return [finished.get(row) or _Played(float(env.scores[row]), cap, True, {}) for row in rows]

@@ -14,7 +14,6 @@ import numpy as np
 
 from rltool.arrays import to_numpy
 from rltool.envs import BatchedEnv
-from rltool.envs.teams import TeamEnv
 from rltool.errors import UsageError
 from rltool.storage.extras import require_extra
 from rltool.storage.outputs import MARK
@@ -27,7 +26,7 @@ class Clip(ABC):
 
     _most_fps: ClassVar[int]  # of a quicker env, only every second step is drawn, or fewer
 
-    def __init__(self, env: BatchedEnv | TeamEnv) -> None:
+    def __init__(self, env: BatchedEnv) -> None:
         self._env = env
         self._fps = float((env.attribute("metadata") or {}).get("render_fps") or _USUAL_FPS)
         self._stride, self._steps = math.ceil(self._fps / self._most_fps), 0
@@ -72,14 +71,14 @@ class Gif(Clip):
     _most_fps = 35  # players slow quicker ones down
 
     def __init__(
-        self, env: BatchedEnv | TeamEnv, longest_side: float = math.inf, most_frames: int = 1000
+        self, env: BatchedEnv, longest_side: float = math.inf, most_frames: int = 1000
     ) -> None:
         super().__init__(env)
         self._longest_side, self._most_frames = longest_side, most_frames
         self._images: list[Any] = []
 
     @classmethod
-    def for_tensorboard(cls, env: BatchedEnv | TeamEnv) -> Self:
+    def for_tensorboard(cls, env: BatchedEnv) -> Self:
         require_extra("video", "PIL", "trainer.eval_video")
         return cls(env, longest_side=320, most_frames=200)
 
@@ -106,7 +105,7 @@ class Gif(Clip):
 class Mp4(Clip):
     _most_fps = 60
 
-    def __init__(self, env: BatchedEnv | TeamEnv) -> None:
+    def __init__(self, env: BatchedEnv) -> None:
         import av
 
         super().__init__(env)
