@@ -1,13 +1,14 @@
 """One agent in a run: when it learns, and its own curves, evaluations and checkpoints."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
 from rltool.agents.base.learner import Learner, check_loss
 from rltool.arrays import all_finite, is_tensor
-from rltool.errors import UsageError
+from rltool.envs import Episode
+from rltool.errors import Diverged, UsageError
 from rltool.runs import RunDirectory
 from rltool.storage.states import arrays_in, check_same_shapes
 from rltool.trainers.evaluation.evaluator import Evaluation
@@ -16,6 +17,8 @@ from rltool.trainers.meters import Averages
 
 
 class AgentTracker:
+    """Follows an agent that plays those `rows` of the env, and writes into `run` if given one."""
+
     def __init__(self, agent: Any, rows: slice, run: RunDirectory | None) -> None:
         self.agent, self.rows, self.run = agent, rows, run
         self.averages = Averages()
@@ -32,10 +35,16 @@ class AgentTracker:
             return False
         self.steps_to_learn = self.agent.learn_step
         before, self._learned_at = self._learned_at, self.agent.timesteps
-        return before != self._learned_at  # else every env spent the steps on a reset
+        # There is nothing new to learn from if every env spent the steps on a reset.
+        return before != self._learned_at
 
     def learn(self) -> None:
         self.averages.add(self.agent.learn())
+
+    def note_episodes(self, episodes: Sequence[Episode]) -> None:
+        """Counts those of the env's episodes that this agent played."""
+        start, stop = self.rows.start, self.rows.stop
+        self.averages.add_episodes(each for each in episodes if start <= each.row < stop)
 
     def note_evaluation(self, result: Evaluation, clip: Clip | None) -> None:
         if clip is not None and self.run is not None:
@@ -55,7 +64,8 @@ class AgentTracker:
     def log(self, train_s: float) -> None:
         speed = {"time/train_s": train_s, "time/steps_per_s": self.steps_per_s(train_s)}
         metrics = self.averages.take() | speed | {"train/updates": self.agent.updates}
-        check_loss(metrics.get("loss/total", 0.0), self.agent.timesteps)  # a GPU's is read only now
+        # A loss that stayed on a GPU has not been checked yet, since reading it means waiting.
+        check_loss(metrics.get("loss/total", 0.0), self.agent.timesteps)
         if self.run is not None:
             self.run.log(self.agent.timesteps, metrics)
 
@@ -65,7 +75,7 @@ class AgentTracker:
     def check_finite(self) -> None:
         tensors = (each for _, each in arrays_in(self.agent.state_dict()) if is_tensor(each))
         if not all(all_finite(each) for each in tensors if each.is_floating_point()):
-            raise UsageError(
+            raise Diverged(
                 "Training diverged: the weights are not finite at timestep "
                 f"{self.agent.timesteps}, and were not saved.\nLower agent.learning_rate."
             )
@@ -109,7 +119,7 @@ class AgentTracker:
         }
 
     def state_dict(self) -> dict[str, Any]:
-        """Without the agent's own."""
+        """The tracker's state. The agent's is in `checkpoint`."""
         return {
             "steps_to_learn": self.steps_to_learn,
             "learned_at": self._learned_at,

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,9 +13,7 @@ from rltool.errors import UsageError
 from rltool.runs import RunDirectory
 from rltool.runs.saves import Save, Saves
 from rltool.trainers import streams
-from rltool.trainers.agent_tracker import AgentTracker
-from rltool.trainers.meters import Interval
-from rltool.trainers.settings import TrainerSettings
+from rltool.trainers.training import Training
 
 _log = logging.getLogger("rltool")
 
@@ -26,46 +24,47 @@ _LEAST_WAIT_S, _USUAL_WAIT_S = 1.0, 60.0
 
 
 class Checkpointer:
-    """Without a run directory, which only the first rank has, it keeps nothing."""
+    """Only the first rank has the run directory. If that has none either, nothing is kept."""
 
-    def __init__(
-        self,
-        trackers: Mapping[str, AgentTracker],
-        run: RunDirectory | None,
-        settings: TrainerSettings,
-    ) -> None:
-        self._trackers, self._run, self._settings = trackers, run, settings
-        agents = [each.agent for each in trackers.values()]
-        self._ranks = agents[0].ranks
-        self._memories = list(dict.fromkeys(each for agent in agents for each in agent.memories))
+    def __init__(self, training: Training) -> None:
+        self._training, self._trackers = training, training.trackers_by_name
+        self._run, self._settings, self._ranks = training.run, training.settings, training.ranks
+        memories = (each for agent in training.agents for each in agent.memories)
+        self._memories = list(dict.fromkeys(memories))  # One that agents share is saved once.
+        run = training.run
         place = self._ranks.from_first(run and (run.path, run.trust, run.is_resumed))
-        self._saves = place and Saves(place[0], self._ranks.index, place[1])
-        self.resumes = bool(place and place[2])
-        self.saved_timesteps = self._timesteps
+        path, trust, self.resumes = place or (None, False, False)
+        self._saves = path and Saves(path, self._ranks.index, trust)
+        self._saved_position = training.position
         self._saved_at, self._wait_s = time.perf_counter(), _LEAST_WAIT_S
         self._start_interval()
+
+    @property
+    def has_unsaved_progress(self) -> bool:
+        return self._training.position != self._saved_position
 
     @property
     def next_due(self) -> float:
         return self._interval.next_due
 
-    def is_due(self, timesteps: int) -> bool:
-        has_crossed = self._interval.due(timesteps)
+    def is_due(self, position: int) -> bool:
+        """A given interval holds exactly. The default one gives way when saves cost too much."""
+        has_crossed = self._interval.due(position)
         if self._settings.checkpoint_interval is not None:
             return has_crossed
         self._is_wanted |= has_crossed
         waited = time.perf_counter() - self._saved_at
         return waited >= self._wait_s and (self._is_wanted or waited >= _USUAL_WAIT_S)
 
-    def save(self, loop: dict[str, Any], env: Any, why_no_env: str | None = None) -> None:
+    def save(self, loop: dict[str, Any], why_no_env: str | None = None) -> None:
         """`loop` is the trainer's own state. With `why_no_env`, the env's is left out."""
         if not self._saves:
             return
-        began = time.perf_counter()
+        began, env = time.perf_counter(), self._training.env
         agents = {name: each.checkpoint() for name, each in self._trackers.items()}
         try:
             snapshot = None if why_no_env else env.snapshot()
-        except UsageError:  # as when a worker was killed
+        except UsageError:  # This happens when a worker was killed.
             snapshot, why_no_env = None, "a worker of the env had ended"
         state = {
             "loop": loop,
@@ -75,18 +74,21 @@ class Checkpointer:
             "ranks": self._ranks.count,
             "why_no_env": None if snapshot else why_no_env or env.why_no_snapshot,
         }
-        self._saves.write(self._timesteps, agents, state, snapshot)
-        self._ranks.each(0)  # nothing older goes until every rank has this one
-        self._save_last()
+        self._saves.write(self._training.position, agents, state, snapshot)
+        self._ranks.each(0)  # Nothing older may go until every rank has written this checkpoint.
+        self._save_last_weights()
         self._saves.prune(self._settings.keep_checkpoints)
-        self.saved_timesteps, self._is_wanted = self._timesteps, False
-        self._pace(began)
+        self._saved_position, self._is_wanted = self._training.position, False
+        self._plan_next_wait(began)
 
-    def restore(self, trainer: Any) -> bool:
-        """Loads the newest whole checkpoint. Returns whether the running episodes go on."""
+    def restore(self, load_loop: Callable[[dict[str, Any]], None]) -> bool:
+        """Loads the newest whole checkpoint, and hands the trainer's own state to `load_loop`.
+
+        Returns whether the running episodes go on.
+        """
         began, goes_on = time.perf_counter(), True
-        if (save := self._newest_of_all_ranks(trainer.env.snapshots.is_on)) is not None:
-            goes_on = self._load(save, trainer)
+        if (save := self._newest_of_all_ranks(self._training.env.snapshots.is_on)) is not None:
+            goes_on = self._load(save, load_loop)
         elif any(each.run and each.run.has_checkpoint for each in self._trackers.values()):
             raise UsageError(
                 f"{self._run and self._run.path} has weights, but no checkpoints/step-* to resume "
@@ -98,12 +100,12 @@ class Checkpointer:
         self._saves.drop_after(-1 if save is None else save.timesteps)
         progress = {each.run: each.agent.timesteps for each in self._trackers.values() if each.run}
         if self._run is not None:
-            progress[self._run] = self._timesteps
+            progress[self._run] = self._training.position
         for run, timesteps in progress.items():
             run.rewind(timesteps)
         if save is not None:
-            self._save_last()
-            self._pace(began)  # loading takes about as long as saving
+            self._save_last_weights()
+            self._plan_next_wait(began)  # Loading takes about as long as saving.
         return goes_on
 
     def _start_over(self) -> None:
@@ -120,6 +122,7 @@ class Checkpointer:
             _log.warning("%s has no checkpoint, so the run starts again from 0.", path)
 
     def _newest_of_all_ranks(self, with_env: bool) -> Save | None:
+        """The newest checkpoint that every rank has whole. A kill may leave some one ahead."""
         limit = math.inf
         while True:
             save = self._saves.newest(limit, with_env)
@@ -132,12 +135,13 @@ class Checkpointer:
             if (limit := min(found)) == max(found):
                 return save
 
-    def _load(self, save: Save, trainer: Any) -> bool:
+    def _load(self, save: Save, load_loop: Callable[[dict[str, Any]], None]) -> bool:
+        env = self._training.env
         if list(save.agents) != list(self._trackers):
             raise UsageError(
                 f"{save.folder} is of the agents {list(save.agents)}, not {list(self._trackers)}."
             )
-        if save.timesteps >= self._settings.timesteps + sum(self._ranks.each(trainer.env.num_envs)):
+        if save.timesteps >= self._settings.timesteps + sum(self._ranks.each(env.num_envs)):
             raise UsageError(
                 f"The run is past trainer.timesteps={self._settings.timesteps} already. Set it "
                 f"above {save.timesteps}."
@@ -145,30 +149,26 @@ class Checkpointer:
         for name, tracker in self._trackers.items():
             tracker.load_agent(save.agents[name], str(save.folder))
         for memory, (size, state) in zip(self._memories, save.state["memories"], strict=True):
-            memory.grow(size)  # as a rollout's may have
+            memory.grow(size)  # A long rollout may have grown the saved memory.
             memory.load_state_dict(state)
-        trainer.load_state_dict(save.state["loop"])
-        goes_on = save.env is not None and trainer.env.restore(save.env)
+        load_loop(save.state["loop"])
+        goes_on = save.env is not None and env.restore(save.env)
         if save.env is None and self._ranks.is_first:
-            _log.warning(RESTART, save.state["why_no_env"] or trainer.env.why_no_snapshot)
-        streams.load_state_dict(save.state["streams"])  # last, since restoring an env resets it
-        torch.set_num_threads(save.state["threads"])  # which settles the order of sums
-        self.saved_timesteps = save.timesteps
+            _log.warning(RESTART, save.state["why_no_env"] or env.why_no_snapshot)
+        streams.load_state_dict(save.state["streams"])  # Restoring the env may have drawn some.
+        torch.set_num_threads(save.state["threads"])  # Their number settles the order of sums.
+        self._saved_position = save.timesteps
         self._start_interval()
         return goes_on
 
-    def _pace(self, began: float) -> None:
+    def _plan_next_wait(self, began: float) -> None:
         self._saved_at = time.perf_counter()
         self._wait_s = max(_LEAST_WAIT_S, _WORK_PER_SAVE * (self._saved_at - began))
 
     def _start_interval(self) -> None:
-        length, total = self._settings.checkpoint_interval, self._settings.timesteps
-        self._interval, self._is_wanted = Interval.of(length, total / 10, self._timesteps), False
+        given = self._settings.checkpoint_interval
+        self._interval, self._is_wanted = self._training.interval(given, times_by_default=10), False
 
-    def _save_last(self) -> None:
+    def _save_last_weights(self) -> None:
         for tracker in self._trackers.values():
             tracker.save("last")
-
-    @property
-    def _timesteps(self) -> int:
-        return sum(each.agent.timesteps for each in self._trackers.values())

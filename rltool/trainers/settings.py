@@ -43,6 +43,24 @@ class TrainerSettings(Settings):
         if self.eval_interval == 0:
             self.refuse_evaluations("trainer.eval_interval is 0")
 
+    @property
+    def stops_on_evaluations(self) -> bool:
+        return self.target_return is not None or self.patience_evals is not None
+
+    def check_steps_left(self, collected: int) -> None:
+        if collected >= self.timesteps:
+            raise UsageError(
+                f"timesteps ({self.timesteps:,}) includes the {collected:,} that were "
+                "collected before, so there is nothing to do. Give the new total."
+            )
+
+    def check_can_evaluate(self, has_evaluation_env: bool, has_run: bool) -> None:
+        """Refuses the settings that need an argument which the trainer was not given."""
+        if self.eval_video and not (has_evaluation_env and has_run):
+            raise UsageError("eval_video needs an evaluation_env to film, and a run to write to.")
+        if not has_evaluation_env:
+            self.refuse_evaluations("there is no evaluation_env")
+
     def refuse_evaluations(self, reason: str) -> None:
         """Refuses the settings that need evaluations on the way, of which there are none."""
         given = [key for key in ("target_return", "patience_evals") if vars(self)[key] is not None]

@@ -8,7 +8,17 @@ from rltool.rollouts.collect import end_episodes_in, transition_of
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_seed
 from rltool.trainers.evaluation.run_evaluator import render
+from rltool.trainers.hooks import Hook
+from rltool.trainers.progress import Watcher
 from rltool.trainers.sequential import SequentialTrainer
+from rltool.trainers.training import Training
+
+
+class _LatestStep(Hook):
+    step: Any = None
+
+    def after_step(self, training: Training, step: Any) -> None:
+        self.step = step
 
 
 class StepTrainer(SequentialTrainer):
@@ -19,22 +29,25 @@ class StepTrainer(SequentialTrainer):
     """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._latest = _LatestStep()
         super().__init__(*arguments, **options)
         self.summary: dict[str, Any] | None = None
         self._is_training = False
         self._players: Players | None = None
-        self._after_step = self._keep
         if self._checkpointer.resumes:
             self._start_training()
-            self._conclude_if_over()
+            self._end_if_over()
+
+    def _make_hooks(self, watcher: Watcher | None) -> list[Hook]:
+        return [self._latest, *super()._make_hooks(watcher)]
 
     def train(self) -> Any:
-        """Then learns, logs, evaluates and saves if that is due."""
-        if self.summary is not None and self._stop_reason:
+        """Takes a step, and then learns, logs, evaluates and saves if that is due."""
+        if self.summary is not None and self._stop is not None:
             raise UsageError(
-                f"The run has stopped: {self._stop_reason}. Loop while trainer.summary is None."
+                f"The run has stopped: {self._stop.reason}. Loop while trainer.summary is None."
             )
-        if self.timesteps >= self.settings.timesteps:
+        if self._training.position >= self._training.length:
             raise UsageError(
                 f"All {self.settings.timesteps:,} timesteps are done. Loop while trainer.summary "
                 'is None, or raise cfg["timesteps"].'
@@ -42,8 +55,8 @@ class StepTrainer(SequentialTrainer):
         if not self._is_training:
             self._start_training()
         self._iterate(1)
-        self._conclude_if_over()
-        return transition_of(self.env, self._step)
+        self._end_if_over()
+        return transition_of(self.env, self._latest.step)
 
     def eval(self) -> Any:
         """Acts deterministically and learns nothing. A change of mode starts fresh episodes."""
@@ -51,26 +64,26 @@ class StepTrainer(SequentialTrainer):
             end_episodes_in(self._source)
             self.env.reset(derive_seed(self.agents[0].seed, "evaluation"))
             self._is_training, self._players = False, Players(self._roles(), self.env)
-        run_steps(self.env, self._players.act, lambda seen, acted, step: self._keep(step), 1)
-        return transition_of(self.env, self._step)
+        run_steps(self.env, self._players.act, self._show, 1)
+        return transition_of(self.env, self._latest.step)
 
     def _start_training(self) -> None:
-        self._begin()
+        self._start()
         self._is_training, self._players = True, None
 
-    def _conclude_if_over(self) -> None:
+    def _end_if_over(self) -> None:
         if self._is_over:
-            self.summary, self._is_training = self._conclude_finished(), False
+            self.summary, self._is_training = self._end_finished(), False
 
     def _roles(self) -> list[PolicyRows]:
         if len(self.agents) == 1:
             return assign_rows(self.agents[0].policy, self.agents[0].backend, self.env)
         return [
             PolicyRows(each.agent.policy, each.agent.backend, 0, each.rows)
-            for each in self._trackers
+            for each in self._training.trackers
         ]
 
-    def _keep(self, step: Any) -> None:
-        self._step = step
+    def _show(self, observation: Any, acted: Any, step: Any) -> None:
+        self._latest.step = step
         if not self.settings.headless:
             render(self.env)

@@ -4,18 +4,17 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
 
 from rltool.stdio import drop_stalled_output
-from rltool.trainers.agent_tracker import AgentTracker
-from rltool.trainers.meters import Clock
-from rltool.trainers.settings import TrainerSettings
+from rltool.trainers.hooks import Hook, Stop
+from rltool.trainers.training import Training
 
-# SIGUSR2 is submitit's, which requeues the job.
+# SIGUSR2 is left to submitit, which requeues the job on it.
 _NAMES = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGHUP")
-_SECONDS_TO_FINISH = 0.5  # for the rollout or the evaluation that is under way
+# After a signal, the rollout or the evaluation that is under way has this long to finish.
+_SECONDS_TO_FINISH = 0.5
 
 
 class CutShort(Exception):
@@ -23,13 +22,14 @@ class CutShort(Exception):
 
 
 class Signals:
-    """Notes a signal in `caught`, for the loop to act on where the run's state is whole."""
+    """Notes a signal in `caught`, for the loop to act on once the run can be saved."""
 
     caught = 0
 
     def __enter__(self) -> Self:
         self._has_seen_ctrl_c = False
-        is_main = threading.current_thread() is threading.main_thread()  # no other may set any
+        # Python lets only the main thread set handlers.
+        is_main = threading.current_thread() is threading.main_thread()
         heeded = filter(_is_heeded, signal.Signals) if is_main else ()
         self._before = {each: signal.signal(each, self._note) for each in heeded}
         return self
@@ -40,7 +40,7 @@ class Signals:
         self.caught = 0
 
     def cut_if_late(self) -> None:
-        """Raises `CutShort` once a signal has waited long enough. Schedulers soon kill."""
+        """Raises `CutShort` once a signal has waited too long, since a kill may follow it."""
         if self.caught and time.monotonic() >= self._deadline:
             raise CutShort
 
@@ -53,7 +53,8 @@ class Signals:
         drop_stalled_output()
         if number == signal.SIGINT:
             self._has_seen_ctrl_c = True
-            with suppress(OSError):  # not through a stream, which the signal may have interrupted
+            # This bypasses sys.stderr, which the signal may have interrupted in a write.
+            with suppress(OSError):
                 os.write(2, b"\nStopping and saving. Another Ctrl-C quits at once.\n")
 
 
@@ -62,17 +63,21 @@ def _is_heeded(number: signal.Signals) -> bool:
     return number.name in _NAMES and not is_under_nohup
 
 
-def met_rule(
-    settings: TrainerSettings, trackers: Sequence[AgentTracker], clock: Clock
-) -> str | None:
-    """Why the run is to stop, if it is. Of several agents, every one must meet the rule."""
-    target, patience = settings.target_return, settings.patience_evals
-    if target is not None and all(
-        each.evaluation and each.evaluation.mean_return >= target for each in trackers
-    ):
-        return f"the evaluation reached trainer.target_return={target:g}"
-    if patience and all(each.evaluations_since_best >= patience for each in trackers):
-        return f"there was no better evaluation within trainer.patience_evals={patience}"
-    if settings.time_limit_s and clock.elapsed_s >= settings.time_limit_s:
-        return f"the time reached trainer.time_limit_s={settings.time_limit_s:g}"
-    return None
+class StopRules(Hook):
+    """Stops the run as its settings ask. Of several agents, every one must meet the rule."""
+
+    def wants_stop(self, training: Training) -> Stop | None:
+        settings, trackers = training.settings, training.trackers
+        target, patience = settings.target_return, settings.patience_evals
+        if target is not None and all(
+            each.evaluation and each.evaluation.mean_return >= target for each in trackers
+        ):
+            rule = "trainer.target_return"
+            return Stop(f"the evaluation reached {rule}={target:g}", rule)
+        if patience and all(each.evaluations_since_best >= patience for each in trackers):
+            rule = "trainer.patience_evals"
+            return Stop(f"there was no better evaluation within {rule}={patience}", rule)
+        if settings.time_limit_s and training.clock.elapsed_s >= settings.time_limit_s:
+            rule = "trainer.time_limit_s"
+            return Stop(f"the time reached {rule}={settings.time_limit_s:g}", rule)
+        return None

@@ -1,25 +1,23 @@
 """What a run says of itself when it ends."""
 
 import platform
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
 from rltool import __version__
 from rltool.backends.threads import kernel_threads
-from rltool.runs import RunDirectory
-from rltool.trainers.agent_tracker import AgentTracker
+from rltool.trainers.training import Training
 
 
-def conclude(
-    trackers: Mapping[str, AgentTracker], run: RunDirectory | None, train_s: float, **outcome: str
-) -> dict[str, Any]:
+def write_summary(training: Training, outcome: dict[str, Any]) -> dict[str, Any]:
     """Writes and returns the summary. With several agents, it has each one's under `agents`."""
+    trackers, run, train_s = training.trackers_by_name, training.run, training.clock.train_s
     packages = {name: version(name) for name in ("torch", "gymnasium", "numpy", "numba")}
     shared = {
         "threads": kernel_threads(),
-        "ranks": next(iter(trackers.values())).agent.ranks.count,
+        "ranks": training.ranks.count,
         "versions": {"rltool": __version__, "python": platform.python_version(), **packages},
     }
     summaries = {name: outcome | each.summary(train_s) | shared for name, each in trackers.items()}
@@ -46,6 +44,6 @@ def conclude(
 
 
 def mean_of(values: Iterable[float | None]) -> float | None:
-    """Of those that are known."""
+    """The mean of those that are known, if any is."""
     known = [value for value in values if value is not None]
     return fmean(known) if known else None

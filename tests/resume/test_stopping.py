@@ -13,7 +13,7 @@ import torch
 
 from rltool.agents import PPO
 from rltool.envs.faults import Overdue, call_within
-from rltool.errors import UsageError
+from rltool.errors import Diverged, UsageError
 from rltool.runs import saves
 from rltool.storage.checkpoints import Checkpoint
 from rltool.trainers import train
@@ -223,7 +223,7 @@ def test_diverged_weights_replace_no_checkpoint(part, tmp_path, monkeypatch):
         return metrics
 
     monkeypatch.setattr(PPO, "learn", spoil)
-    with pytest.raises(UsageError, match="Training diverged"):
+    with pytest.raises(Diverged, match="Training diverged"):
         train(tiny(tmp_path))
     assert [each.name for each in steps_in(tmp_path)] == ["step-0000000040"]
     assert Checkpoint.open(tmp_path).description["timesteps"] == 40
@@ -238,6 +238,7 @@ def test_a_met_rule_stops_the_run_until_it_is_lifted(rule, value, timesteps, tmp
     summary = train(config)
     assert (summary["status"], summary["mean_return"]) == ("stopped", 6)
     assert f"trainer.{rule}" in summary["reason"]
+    assert summary["stop_rule"] == f"trainer.{rule}"
     assert Checkpoint.open(tmp_path).description["timesteps"] == timesteps
     assert train(config | {"resume": "auto"}) == summary | {"skipped": True}
     assert train({"resume": tmp_path, "trainer": {"timesteps": 140}})["status"] == "stopped"

@@ -36,5 +36,5 @@ class RunEvaluator:
 
 
 def render(env: Any) -> None:
-    if env.attribute("render_mode") != "human":  # in which an env draws each step by itself
+    if env.attribute("render_mode") != "human":  # In that mode an env draws each step by itself.
         env.render()
