@@ -14,6 +14,7 @@ from rltool.errors import UsageError
 from rltool.rollouts.collect import collector_for, end_episodes_in, is_collecting_from, wrapped
 from rltool.rollouts.scopes import check_fit
 from rltool.runs import RunDirectory
+from rltool.storage.endings import failure_fields
 from rltool.trainers.agent_tracker import AgentTracker, by_name
 from rltool.trainers.checkpointer import Checkpointer
 from rltool.trainers.evaluation.run_evaluator import RunEvaluator
@@ -111,7 +112,7 @@ class SequentialTrainer:
                 # A signal may end the env's workers too, which is no failure once all is saved.
                 if not signals.caught or self._checkpointer.has_unsaved_progress:
                     with suppress(UsageError):  # A full disk takes no summary either.
-                        self._end(status="failed", error=f"{type(error).__name__}: {error}")
+                        self._end(**failure_fields(error))
                     raise
                 _log.warning("While stopping: %s", error)
                 caught = signals.caught
@@ -250,7 +251,7 @@ class SequentialTrainer:
             return self._end(status="completed")
         return self._end(status="stopped", reason=self._stop.reason, stop_rule=self._stop.rule)
 
-    def _end(self, **outcome: str | None) -> dict[str, Any]:
+    def _end(self, **outcome: Any) -> dict[str, Any]:
         self._training.clock.stop()
         summary = write_summary(self._training, outcome)
         self._hooks.on_end(summary)
