@@ -6,15 +6,10 @@ no components. Instead a run is composed twice: to learn its agent and env, then
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
 
 from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.config_repository import CachingConfigRepository
-from hydra._internal.defaults_list import DefaultsList, create_defaults_list
 from hydra.core.default_element import GroupDefault
 from hydra.core.override_parser.types import Override, OverrideType, ValueType
 from hydra.core.plugins import Plugins
@@ -24,10 +19,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rltool.config.catalog import GROUPS, SECTIONS, Catalog
 from rltool.config.choices import LAUNCHER, choose
+from rltool.config.hydra_internals import DefaultsList, Loader, apply_override, with_value
 from rltool.config.layers import Layer, drop_outvoted_sections
 from rltool.config.plain import as_dict
 from rltool.config.saved import saved_layer, without_replaced_sections
-from rltool.config.sources import Repository
+from rltool.config.sources import CatalogSource
 from rltool.envs import canonical_env_id
 from rltool.errors import UsageError, suggest
 from rltool.storage.flat import flatten
@@ -43,15 +39,13 @@ class Composition:
     origins: dict[str, Path]  # the last file to set each key
 
 
-class Composer(ConfigLoaderImpl):
-    """Leaves out Hydra's own node, which is slow to build and full of settings without effect."""
-
+class Composer:
     def __init__(self, catalog: Catalog) -> None:
         version.setbase("1.3")
         Plugins.instance()  # launchers add their configs when they are discovered
         self.catalog = catalog
-        self.repository = Repository(catalog)
-        self.files = CachingConfigRepository(self.repository)
+        self._loader = Loader(CatalogSource(catalog))
+        self.files = self._loader.files
 
     def compose(self, overrides: list[Override]) -> Composition:
         with hydra_errors_explained():
@@ -104,9 +98,7 @@ class Composer(ConfigLoaderImpl):
     ) -> tuple[Composition, bool]:
         """Also tells whether the user or a file has chosen a preset, or chosen to have none."""
         picks = [_group_override(group, option) for group, option in options.items()]
-        plan = create_defaults_list(
-            self.files, _PRIMARY, picks + settings, prepend_hydra=False, skip_missing=False
-        )
+        plan = self._loader.select(_PRIMARY, picks + settings)
         chosen = plan.overrides.known_choices
         in_use = {group: chosen.get(group) for group in (*GROUPS, LAUNCHER)}
 
@@ -124,7 +116,7 @@ class Composer(ConfigLoaderImpl):
                 config.merge_with(layer.values)
             for override in plan.config_overrides:
                 _check_launcher_key(override.key_or_group, config)
-                self._apply_overrides_to_config([_with_own_keys(override, config)], config)
+                apply_override(_with_own_keys(override, config), config)
             _settle_env_id(config, in_use["env"])
             return config
 
@@ -149,9 +141,8 @@ class Composer(ConfigLoaderImpl):
             while (parent := parents.get(root)) not in (None, _PRIMARY):
                 root = str(parent)
             group = root.partition("/")[0]
-            cached = self._load_single_config(default, self.files).config
             picks = {} if name == _PRIMARY else self._picks(name)
-            layer = Layer(cast(DictConfig, deepcopy(cached)), picks, group, self.catalog.find(name))
+            layer = Layer(self._loader.values_of(default), picks, group, self.catalog.find(name))
             # What a user wrote in a file of their own beats the presets that rltool ships.
             is_packaged = self.catalog.is_packaged(root if group == "preset" else name)
             if group in (*SECTIONS, "preset") and is_packaged:
@@ -229,9 +220,7 @@ def _with_own_keys(setting: Override, config: DictConfig) -> Override:
     value = setting.value()
     for part in reversed(parts):
         value = {KeyPart(part): value}
-    return replace(
-        setting, key_or_group="env", _value=with_keys_of(as_dict(config).get("env"), value)
-    )
+    return with_value(setting, with_keys_of(as_dict(config).get("env"), value), key_or_group="env")
 
 
 def _agents_choice(section: str, config: DictConfig) -> str | None:

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from hydra._internal.config_repository import ConfigRepository
-from hydra._internal.core_plugins.structured_config_source import StructuredConfigSource
 from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import DictConfig, OmegaConf
@@ -14,11 +12,6 @@ from rltool.config.plain import as_dict
 from rltool.config.presets import in_hydras_form
 from rltool.errors import UsageError
 from rltool.storage.documents import read_handwritten_yaml, read_text
-
-
-class Repository(ConfigRepository):
-    def __init__(self, catalog: Catalog) -> None:
-        self.sources = [CatalogSource(catalog), StructuredConfigSource("schema", "structured://")]
 
 
 class CatalogSource(ConfigSource):

@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import product
 from pathlib import Path
@@ -15,6 +15,7 @@ from hydra.core.override_parser.types import Glob, Override, ValueType
 
 from rltool.config.catalog import Catalog
 from rltool.config.composer import Composer, Composition
+from rltool.config.hydra_internals import with_value
 from rltool.config.jobs import Job, check_job
 from rltool.config.launchers import launcher_settings
 from rltool.config.overrides import parse_override
@@ -100,7 +101,7 @@ def _each_value(override: Override, composer: Composer) -> list[Override]:
         values = list(override.sweep_iterator())
     if not values:
         raise UsageError(f"{override.input_line} gives no values, so there is nothing to run.")
-    return [replace(override, value_type=ValueType.ELEMENT, _value=value) for value in values]
+    return [with_value(override, value, value_type=ValueType.ELEMENT) for value in values]
 
 
 def _text(override: Override) -> str:
