@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rltool.arrays import is_tensor
-from rltool.errors import UsageError
+from rltool.errors import NonFiniteEnvValue, UsageError
 
 T = TypeVar("T")
 
@@ -24,15 +24,14 @@ class BadValue(UsageError):
         return self.start + self.end
 
     def at(self, when: str, who: str | None = None) -> UsageError:
-        who = who or ("the env" if self.row is None else f"env {self.row}")
-        return UsageError(self._located(who, when))
+        return self._located(who or ("the env" if self.row is None else f"env {self.row}"), when)
 
     def alone(self) -> UsageError:
         """For a policy's caller. That may be an env, which must not get the blame for the value."""
         return UsageError(str(self))
 
-    def _located(self, who: str, when: str) -> str:
-        return f"{self.start} of {who} {when}{self.end}"
+    def _located(self, who: str, when: str) -> UsageError:
+        return UsageError(f"{self.start} of {who} {when}{self.end}")
 
 
 class WrongShape(BadValue):
@@ -40,9 +39,9 @@ class WrongShape(BadValue):
         super().__init__(label, f" must be numbers of shape {expected}, not of shape {found}.")
         self.args = label, found, expected
 
-    def _located(self, who: str, when: str) -> str:
+    def _located(self, who: str, when: str) -> UsageError:
         label, found, expected = self.args
-        return (
+        return UsageError(
             f"{label} of {who} has shape {found} {when}, but the observation space calls for "
             f"{expected}.\nMake the env and its space agree."
         )
@@ -54,11 +53,11 @@ class NotFinite(BadValue):
         super().__init__(label, f" holds {self._what}.", row)
         self.args = label, number, row
 
-    def _located(self, who: str, when: str) -> str:
-        return (
-            f"There is {self._what} in {self.start} of {who} {when}. Nothing has been learned from "
-            "it.\nThe env must return finite numbers: look for a division by zero or a simulation "
-            "that blew up."
+    def _located(self, who: str, when: str) -> UsageError:
+        return NonFiniteEnvValue(
+            f"There is {self._what} in {self.start} of {who} {when}.",
+            "The env must return finite numbers: look for a division by zero or a simulation that "
+            "blew up.",
         )
 
 
@@ -67,9 +66,9 @@ class OutsideSpace(BadValue):
         super().__init__(label, f" holds a value that is not in {space}: {value}.", row)
         self.args = label, value, space, row
 
-    def _located(self, who: str, when: str) -> str:
+    def _located(self, who: str, when: str) -> UsageError:
         label, value, space, _ = self.args
-        return (
+        return UsageError(
             f"{label} of {who} {when} is {value}, outside its space {space}. Nothing has been "
             "learned from it.\nWiden the observation space: it must hold an episode's last "
             "observation too."

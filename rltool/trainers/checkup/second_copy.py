@@ -66,14 +66,21 @@ def _compare_fresh_copies(settings: EnvSettings, seed: int, steps: int) -> Misma
                 with global_streams_seeded(derive_seed(seed, "copy", index)):
                     copies.append(make_env(settings))
             except Exception as error:
-                own = error.__cause__ if isinstance(error, UsageError) else error
-                text = f"{type(own).__name__}: {own}" if own else str(error).partition("\n")[0]
-                raise _CannotBeMade(text) from None
+                raise _CannotBeMade(_own_words(error)) from None
             stack.callback(_close, copies[-1])
         try:
             return compare_copies(copies[0], copies[1], seed, steps)
         except Exception:  # alone, it has played these very steps
             return Mismatch.DISTURB
+
+
+def _own_words(error: Exception) -> str:
+    """The env's own error, without the advice that rltool has put around it."""
+    if isinstance(error, UsageError):
+        if error.__cause__ is None:
+            return error.problem
+        return f"{type(error.__cause__).__name__}: {error.__cause__}"
+    return f"{type(error).__name__}: {error}"
 
 
 def _close(env: Any) -> None:
