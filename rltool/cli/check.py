@@ -9,7 +9,8 @@ from rltool.cli.output import counted, format_return, print_command, print_table
 from rltool.cli.status import FAILED
 from rltool.config.arguments import split_argument
 from rltool.config.catalog import Catalog
-from rltool.config.composer import Composer, hydra_errors_explained
+from rltool.config.composer import Composer
+from rltool.config.composition import hydra_errors_explained
 from rltool.config.overrides import parse_override
 from rltool.config.plain import as_dict
 from rltool.envs import EnvSettings

@@ -14,7 +14,7 @@ def print_scores(jobs: list[SweepJob], endings: Mapping[int, Ending]) -> None:
     keys = [key for key in jobs[0].varied if key != "seed"]
     groups = defaultdict(list)
     for index, each in enumerate(jobs):
-        settings = (*(each.varied[key] for key in keys), each.job.preset or "none")
+        settings = (*(each.varied[key] for key in keys), each.job.preset_label)
         groups[settings].append(endings.get(index))
     rows = [[*settings, *_figures(group)] for settings, group in groups.items()]
     print_table(rows, [*keys, "preset", "seeds", "mean return", "std", "steps", "time"])

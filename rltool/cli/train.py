@@ -31,7 +31,7 @@ def _train(job: Job) -> dict[str, Any]:
     from rltool.cli.displays import display
     from rltool.trainers import train
 
-    about = {"preset": job.preset or "none"}
+    about = {"preset": job.preset_label}
     if job.experiment:
         about["experiment"] = job.experiment
     with display(about) as watcher:

@@ -4,24 +4,21 @@ Hydra allows no `override` inside an interpolated default, so `preset: ${agent}/
 no components. Instead a run is composed twice: to learn its agent and env, then with their preset.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from hydra import version
 from hydra.core.default_element import GroupDefault
 from hydra.core.override_parser.types import Override, OverrideType, ValueType
 from hydra.core.plugins import Plugins
-from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from rltool.config.catalog import GROUPS, SECTIONS, Catalog
 from rltool.config.choices import LAUNCHER, choose
+from rltool.config.composition import Composition, hydra_errors_explained
 from rltool.config.hydra_internals import DefaultsList, Loader, apply_override, with_value
 from rltool.config.layers import Layer, drop_outvoted_sections
 from rltool.config.plain import as_dict
+from rltool.config.preset_choice import choose_preset, why_none_over
 from rltool.config.saved import saved_layer, without_replaced_sections
 from rltool.config.sources import CatalogSource
 from rltool.envs import canonical_env_id
@@ -30,13 +27,6 @@ from rltool.storage.flat import flatten
 from rltool.storage.key_paths import KeyPart, with_keys_of
 
 _PRIMARY = "config"
-
-
-@dataclass(frozen=True)
-class Composition:
-    config: DictConfig
-    options: dict[str, str | None]  # the option in use, by group
-    origins: dict[str, Path]  # the last file to set each key
 
 
 class Composer:
@@ -52,16 +42,22 @@ class Composer:
             self._check_primary()
             saved = saved_layer(overrides)
             options, settings = self._split([o for o in overrides if o.key_or_group != "config"])
+            is_preset_typed = "preset" in options
             if saved is not None:
                 options.setdefault("preset", None)  # what it set is among the saved values
             # What `~key` deletes may be the preset's, and so not there yet.
             additions = [setting for setting in settings if not setting.is_delete()]
-            composition, is_preset_settled = self._compose(options, additions, saved)
-            if not is_preset_settled and (preset := self._preset_for(composition)):
-                options["preset"] = preset
-            elif additions == settings:
-                return composition
-            return self._compose(options, settings, saved)[0]
+            composition = self._compose(options, additions, saved)
+        preset, why_none = None, None
+        if saved is not None and not is_preset_typed:
+            why_none = why_none_over(saved, composition, self.catalog)
+        elif "preset" not in composition.picked:
+            preset, why_none = choose_preset(composition, self.catalog)
+        if preset or additions != settings:
+            with hydra_errors_explained():
+                options |= {"preset": preset} if preset else {}
+                composition = self._compose(options, settings, saved)
+        return replace(composition, why_no_preset=why_none)
 
     def options(self, group: str) -> list[str]:
         return self.files.get_group_options(group)
@@ -95,8 +91,7 @@ class Composer:
 
     def _compose(
         self, options: dict[str, str | None], settings: list[Override], saved: Layer | None
-    ) -> tuple[Composition, bool]:
-        """Also tells whether the user or a file has chosen a preset, or chosen to have none."""
+    ) -> Composition:
         picks = [_group_override(group, option) for group, option in options.items()]
         plan = self._loader.select(_PRIMARY, picks + settings)
         chosen = plan.overrides.known_choices
@@ -129,8 +124,9 @@ class Composer:
             key: layer.file for layer in under + layers if layer.file for key in layer.settings()
         }
         overridden = {*plan.overrides.override_choices, *plan.overrides.deletions}
-        is_preset_settled = "preset" in overridden or in_use["preset"] is not None
-        return Composition(merged(), in_use, origins), is_preset_settled
+        if in_use["preset"] is not None:  # by the user's own config.yaml
+            overridden.add("preset")
+        return Composition(merged(), in_use, overridden, origins)
 
     def _file_layers(self, plan: DefaultsList) -> list[Layer]:
         """The files that Hydra selected, from the weakest to the strongest."""
@@ -160,41 +156,6 @@ class Composer:
             for entry in entries
             if isinstance(entry, GroupDefault) and entry.group and not isinstance(entry.value, list)
         }
-
-    def _preset_for(self, composition: Composition) -> str | None:
-        if "agents" in composition.config:
-            return None  # a preset is for one agent
-        agent, env_option = composition.options["agent"], composition.options["env"]
-        file = self.files.load_config(f"agent/{agent}")
-        own_class = OmegaConf.select(file.config, "_target_") if file else None
-        if own_class not in (None, OmegaConf.select(composition.config, "agent._target_")):
-            return None  # it was tuned for another algorithm
-        env_id = str(OmegaConf.select(composition.config, "env.id"))
-        name = env_id.rpartition(":")[2]  # of file.py:Name and package:Id, the last part
-        # From the most particular: the user's env file, the env, and a namespace such as ALE.
-        names = [name, name.rpartition("/")[0] or name]
-        if env_option and not self.catalog.is_packaged(f"env/{env_option}"):
-            names.insert(0, env_option)
-        presets = (f"{agent}/{name}" for name in names)
-        return next((name for name in presets if self.catalog.find(f"preset/{name}")), None)
-
-
-@contextmanager
-def hydra_errors_explained() -> Iterator[None]:
-    try:
-        yield
-    except UsageError:
-        raise
-    except MissingConfigException as error:
-        cause = str(error).splitlines()[0]
-        name = str(error.missing_cfg_file).partition("/")[2]
-        raise UsageError(f"{cause} {suggest(name, error.options or [])}".strip()) from None
-    except OmegaConfBaseException as error:
-        where = f"{error.full_key}: " if error.full_key else ""
-        raise UsageError(where + str(error).splitlines()[0]) from None
-    except (HydraException, ValueError) as error:  # a malformed defaults list is a ValueError
-        reason = str(error.__cause__ or "").partition("\n")[0]
-        raise UsageError(f"{error}\n{reason}".strip()) from None
 
 
 def _group_override(group: str, option: str | None) -> Override:

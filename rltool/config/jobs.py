@@ -8,7 +8,8 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from rltool.config.catalog import Catalog
-from rltool.config.composer import Composer, Composition, hydra_errors_explained
+from rltool.config.composer import Composer
+from rltool.config.composition import Composition, hydra_errors_explained
 from rltool.config.hints import with_hints
 from rltool.config.overrides import parse_override
 from rltool.config.plain import as_dict
@@ -23,9 +24,15 @@ class Job:
     config: dict[str, Any]  # complete and checked: what `rltool.trainers.train` takes
     preset: str | None
     experiment: str | None
+    agent_option: str | None = None  # the NAME of agent=NAME
+    why_no_preset: str | None = None
+
+    @property
+    def preset_label(self) -> str:
+        return self.preset or (f"none ({self.why_no_preset})" if self.why_no_preset else "none")
 
     def as_yaml(self) -> str:
-        return f"# preset: {self.preset or 'none'}\n{OmegaConf.to_yaml(self.config)}"
+        return f"# preset: {self.preset_label}\n{OmegaConf.to_yaml(self.config)}"
 
 
 def compose_job(arguments: Iterable[str], config_dirs: Iterable[str] = ()) -> Job:
@@ -54,7 +61,8 @@ def check_job(composition: Composition, now: datetime, *, sweeping: bool) -> Job
         with hydra_errors_explained():
             resolved = as_dict(OmegaConf.create(config), resolve=True, throw_on_missing=True)
         config = complete_config(resolved)
-    return Job(config, composition.options["preset"], composition.options["experiment"])
+    preset, experiment, agent = map(composition.options.get, ("preset", "experiment", "agent"))
+    return Job(config, preset, experiment, agent, composition.why_no_preset)
 
 
 def _apply_hydra_settings(config: dict[str, Any], sweeping: bool) -> None:

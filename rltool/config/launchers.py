@@ -4,7 +4,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from rltool.config.composer import hydra_errors_explained
+from rltool.config.composition import hydra_errors_explained
 from rltool.config.plain import as_dict
 from rltool.errors import UsageError
 

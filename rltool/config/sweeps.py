@@ -14,7 +14,8 @@ from typing import Any
 from hydra.core.override_parser.types import Glob, Override, ValueType
 
 from rltool.config.catalog import Catalog
-from rltool.config.composer import Composer, Composition
+from rltool.config.composer import Composer
+from rltool.config.composition import Composition
 from rltool.config.hydra_internals import with_value
 from rltool.config.jobs import Job, check_job
 from rltool.config.launchers import launcher_settings

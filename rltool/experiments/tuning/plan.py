@@ -1,5 +1,6 @@
 """From a command line to a search whose every corner has been checked."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -7,9 +8,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from rltool.config.agent_names import agent_names
 from rltool.config.arguments import as_path, required_value, split_argument
 from rltool.config.catalog import Catalog
-from rltool.config.jobs import compose_job
+from rltool.config.jobs import Job, compose_job
 from rltool.config.overrides import SeveralValues
 from rltool.config.sweeps import fresh_folder
 from rltool.errors import UsageError
@@ -84,14 +86,17 @@ def plan_search(words: Sequence[str], config_dirs: Sequence[str] = ()) -> Plan:
     """`words` are those of `rltool train`, with the search's own among them."""
     own, changes, arguments = _divide(words)
     settings = SearchSettings.of({key: parse_yaml(own[key], key) for key in _COUNTS if key in own})
-    start = _compose_start(arguments, config_dirs)
+    job = _compose_start(arguments, config_dirs)
+    if job.why_no_preset:
+        logging.getLogger("rltool").warning("No preset is loaded: %s.", job.why_no_preset)
+    start = job.config
     if start["env"]["exclusive"] and settings.workers > 1:
         raise UsageError(
             "env.exclusive=true allows one copy of the env at a time, and "
             f"workers={settings.workers} would train side by side. Leave workers out."
         )
     catalog = Catalog(config_dirs)
-    name = own.get("search") or _agents_space(arguments, start, catalog)
+    name = own.get("search") or _agents_space(job, catalog)
     space = load_space(None if name == "none" else name, changes, catalog)
     if "study" in own:
         directory = Path(as_path("study", own["study"]))
@@ -129,28 +134,27 @@ def _divide(words: Sequence[str]) -> tuple[dict[str, str], dict[str, str], list[
     return own, changes, arguments
 
 
-def _compose_start(arguments: list[str], config_dirs: Sequence[str]) -> dict[str, Any]:
+def _compose_start(arguments: list[str], config_dirs: Sequence[str]) -> Job:
     try:
-        start = compose_job(arguments, config_dirs).config
+        job = compose_job(arguments, config_dirs)
     except SeveralValues as error:
         raise UsageError(
             f"{error.key}={error.value} gives several values.\nTo search among values, type"
             " 'search.KEY=[A,B]'; to train side by side, workers=N."
         ) from None
-    if start["run_dir"] is not None:
+    if job.config["run_dir"] is not None:
         raise UsageError(
             "A file sets run_dir, which is for one run. Remove it, and type study=DIR."
         )
-    return start
+    return job
 
 
-def _agents_space(arguments: list[str], start: dict[str, Any], catalog: Catalog) -> str:
-    """Named as the agent was typed, or else as its class, which an experiment may have chosen."""
-    typed = [word.removeprefix("agent=") for word in arguments if word.startswith("agent=")]
-    target = str(settings_of(start).get("agent")).replace(":", ".").rpartition(".")[2]
+def _agents_space(job: Job, catalog: Catalog) -> str:
+    """That of the agent, or of the nearest class that it derives from."""
+    target = job.config["agent"].get("_target_")  # a run of several agents has none
+    names = agent_names(job.agent_option, target, catalog) if target else []
     spaces = {_plain(name): name for name in catalog.options("search")}
-    names = map(_plain, [*typed[-1:], target])
-    return next((spaces[name] for name in names if name in spaces), _ANY_AGENTS_SPACE)
+    return next((spaces[name] for name in map(_plain, names) if name in spaces), _ANY_AGENTS_SPACE)
 
 
 def _plain(name: str) -> str:
