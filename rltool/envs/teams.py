@@ -13,7 +13,7 @@ from rltool.envs.batched import BatchedEnv, SavedEnv
 from rltool.envs.exits import exits_refused
 from rltool.envs.groups import Spaces, describe_spaces, groups_of, places_in
 from rltool.envs.steps import Step, TeamEpisode, TeamStep
-from rltool.errors import UsageError
+from rltool.errors import NonFiniteEnvValue, UsageError
 from rltool.spaces import ActionCodec, Layout
 from rltool.spaces.refusals import BadValue, NotFinite
 from rltool.spaces.values import Reader, not_finite
@@ -141,7 +141,7 @@ class TeamEnv(BatchedEnv):
         return TeamStep(steps, state, raw.reached.state, int(moved.sum()), episodes)
 
     @property
-    def scores(self) -> Array:  # type: ignore[override]
+    def scores(self) -> Array:
         return self._scores.sum(0) / self._took_part.sum(0).clip(1)
 
     def _finish_episode(self, index: int, numbers: dict[str, float]) -> TeamEpisode:
@@ -178,9 +178,9 @@ class TeamEnv(BatchedEnv):
         owner, index = divmod(error.row or 0, self.num_envs)
         who = f"{owners[owner]} in env {index}"
         if isinstance(error, NotFinite):
-            return UsageError(
-                f"There is NaN or an infinite value in {error.start} of {who} {self._when()}. "
-                "Nothing has been learned from it.\nThe env must return finite numbers."
+            return NonFiniteEnvValue(
+                f"There is NaN or an infinite value in {error.start} of {who} {self._when()}.",
+                "The env must return finite numbers.",
             )
         return error.at(self._when(), who)
 

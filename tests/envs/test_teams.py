@@ -149,6 +149,41 @@ def test_a_snapshot_goes_on_exactly_in_another_env(make):
     assert list(rest_of(other)) == list(rest_of(env))
 
 
+def test_a_snapshot_of_another_team_is_refused():
+    data = started(Team(a=Counter(), b=Counter())).snapshot()
+    with pytest.raises(UsageError, match=r"snapshot is of 1 x a, b: .* this env is 1 x a, c: "):
+        started(Team(a=Counter(), c=Counter())).restore(data)
+
+
+def test_a_team_that_turns_a_snapshot_down_is_left_as_it_was():
+    data, env = started(Team()).snapshot(), started(Team())
+    play(env, 1)
+    env.snapshots.is_on = False
+    assert not env.restore(data)
+    assert [episode.length for _, step in play(env, 2) for episode in step.episodes] == [3]
+
+
+@pytest.mark.parametrize(
+    ("make", "rewards", "scores"),
+    [
+        (lambda: Counter(2), [2, 2], {}),
+        (
+            lambda: Team(a=Counter(2), b=Counter(2)),
+            {"a": [2, 2], "b": [2, 2]},
+            {"a": 3, "b": 3},
+        ),
+    ],
+)
+def test_one_agent_and_a_team_are_played_by_the_same_code(make, rewards, scores):
+    env = wrap_env([make(), make()])
+    env.reset(0)
+    actions = [np.zeros((len(first), 1), int) for first in env.by_group(env.first)]
+    step = [env.step(env.from_groups(actions)) for _ in range(2)][-1]
+    np.testing.assert_equal(env.transition_of(step)[1], rewards)
+    assert [group.terminated.all() for group in step.groups] == [True]
+    assert [(episode.score, episode.scores) for episode in step.episodes] == [(3, scores)] * 2
+
+
 def test_an_env_that_pickling_would_rebuild_gives_no_snapshot():
     env = started(simple_spread_v4.parallel_env())
     assert env.snapshot() is None

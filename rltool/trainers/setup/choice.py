@@ -5,19 +5,16 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from rltool.agents import IPPO, PPO
 from rltool.agents.base.components import KINDS, Components
-from rltool.agents.base.learner import Learner, refusal_of_team
+from rltool.agents.base.learner import Learner
+from rltool.agents.teams import algorithm_of_policies, check_kind
 from rltool.envs.groups import Group
 from rltool.errors import UsageError
+from rltool.policy.critic_state import split_layout
 from rltool.settings import Count, Settings
-from rltool.spaces import ActionCodec, Layout
 from rltool.storage import Spec
 from rltool.storage.imports import name_of
 from rltool.storage.recipes import split_spec
-
-# What an env asks of an agent: a team's groups, or what one policy sees and does.
-EnvSpaces = list[Group] | tuple[Layout, ActionCodec]
 
 
 @dataclass(kw_only=True)
@@ -46,23 +43,17 @@ class AgentChoice:
         )
         self._components = {kind: getattr(self.entry, kind) for kind in KINDS}
 
-    def complete_components(self, spaces: EnvSpaces, can_judge: bool) -> None:
+    def complete_components(self, groups: list[Group], can_judge: bool) -> None:
         """Fills in their defaults, and if it `can_judge`, refuses what does not go together."""
-        agent, given = self.agent_class, self._components
-        if isinstance(spaces, list):
-            if not issubclass(agent, IPPO):
-                raise refusal_of_team(agent)
-            # One model serves all, and only one without convolutions takes every observation.
-            group = min(spaces, key=lambda each: any(x.is_image for x in each.observations.leaves))
-            agent, spaces = PPO, (group.observations, group.actions)
-        elif issubclass(agent, IPPO):
-            raise agent.refusal(*spaces)
+        check_kind(self.agent_class, groups)
+        agent, given = algorithm_of_policies(self.agent_class), self._components
+        # One model serves all groups, and only one without convolutions takes every observation.
+        group = min(groups, key=lambda each: any(x.is_image for x in each.observations.leaves))
+        seen = split_layout(group.observations).policy
         if can_judge:
-            components = agent.plan(self._settings, *spaces, given)
+            components = agent.plan(self._settings, seen, group.actions, given)
         else:
-            components = Components.choose(
-                agent.__name__, agent.default_components(spaces[0]), given
-            )
+            components = Components.choose(agent.__name__, agent.default_components(seen), given)
         self._components = components.describe()
 
     def describe(self) -> dict[str, Any]:

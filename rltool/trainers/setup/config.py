@@ -14,10 +14,9 @@ from rltool.agents.base.learner import shipped
 from rltool.envs import EnvSettings, canonical_env_id
 from rltool.envs.factory.families import FAMILY_OF_INTERFACE
 from rltool.envs.factory.registry import find_env, is_atari
-from rltool.envs.teams import TeamEnv
+from rltool.envs.groups import Group
 from rltool.errors import UsageError
 from rltool.memories import FrameMemory, RandomMemory
-from rltool.policy.critic_state import split_layout
 from rltool.policy.placement import parse_device
 from rltool.rollouts.scopes import check_scopes
 from rltool.runs import RunDirectory
@@ -29,7 +28,7 @@ from rltool.storage.recipes import split_spec
 from rltool.trainers.evaluation.env import make_evaluation_env
 from rltool.trainers.evaluation.video import prepare_to_render
 from rltool.trainers.sequential import SequentialTrainer
-from rltool.trainers.setup.choice import AgentChoice, AgentSections, EnvSpaces, section_of
+from rltool.trainers.setup.choice import AgentChoice, AgentSections, section_of
 from rltool.trainers.setup.plain_env import check_plain, check_plain_env
 from rltool.trainers.setup.resuming import with_saved_settings
 from rltool.trainers.step import StepTrainer
@@ -85,17 +84,17 @@ def complete_config(config: Mapping[str, Any], made: Any = None) -> dict[str, An
     }
     if complete["trainer"]["eval_video"]:
         prepare_to_render("rgb_array")  # dm_control fixes its GL back end when it is imported
-    spaces = None
+    groups = None
     if not _is_unresolved(complete["env"]):
-        spaces, env = _complete_env(env, list(choices.values()), made)
+        groups, env = _complete_env(env, list(choices.values()), made)
         complete["env"] = asdict(env)
-    if spaces is not None:
+    if groups is not None:
         can_judge = not _is_unresolved(complete)  # else combinations must wait
         if run.agents and can_judge:
-            _settle_scopes(list(choices.values()), env.num_envs or 1, spaces)
+            _settle_scopes(list(choices.values()), env.num_envs or 1, groups)
         for name, choice in choices.items():
             with _errors_located(name):
-                choice.complete_components(spaces, can_judge)
+                choice.complete_components(groups, can_judge)
     described = {name: choice.describe() for name, choice in choices.items()}
     if run.agents:
         return complete | {"agent": {}, "agents": described}
@@ -162,25 +161,25 @@ def _absolute(path: str) -> str:
 
 def _complete_env(
     env: EnvSettings, choices: list[AgentChoice], made: Any
-) -> tuple[EnvSpaces | None, EnvSettings]:
+) -> tuple[list[Group] | None, EnvSettings]:
     wrappers = [recipe.describe() for recipe in env.wrapper_recipes()]
     check_plain(wrappers, "env.wrappers")
     env = replace(env, id=canonical_env_id(env.id), wrappers=wrappers)
     keeps_history = any(_keeps_history(choice.entry.memory) for choice in choices)
     if env.frame_stack is None and keeps_history and is_atari(find_env(env.id, env.wrapper)):
         env.frame_stack = 1
-    spaces, least_envs = None if made is None else _spaces_of(made), 1
+    groups, least_envs = None if made is None else made.groups, 1
     if env.exclusive:
-        return spaces, _with_exclusive_count(env, len(choices), made)
+        return groups, _with_exclusive_count(env, len(choices), made)
     if not is_one_a_process(env):
         alone = replace(env, num_envs=None)
-        spaces, least_envs = _inspect_env(_Described(repr(alone), alone))
+        groups, least_envs = _inspect_env(_Described(repr(alone), alone))
     usual = max(choice.agent_class.default_num_envs for choice in choices)
     scopes = [choice.entry.scope or usual for choice in choices]
     if not _is_unresolved(scopes):
         usual = max(sum(scopes), env.processes or 1)
         env.num_envs = env.num_envs or (least_envs if least_envs > 1 else usual)
-    return spaces, env
+    return groups, env
 
 
 def _with_exclusive_count(env: EnvSettings, agents: int, made: Any) -> EnvSettings:
@@ -193,8 +192,8 @@ def _with_exclusive_count(env: EnvSettings, agents: int, made: Any) -> EnvSettin
     return env if made is None else replace(env, num_envs=made.num_envs)
 
 
-def _settle_scopes(choices: list[AgentChoice], num_envs: int, spaces: EnvSpaces) -> None:
-    if isinstance(spaces, list):
+def _settle_scopes(choices: list[AgentChoice], num_envs: int, groups: list[Group]) -> None:
+    if groups[0].is_of_team:
         raise UsageError("Scopes are for envs of one agent. For this env, set agent=ippo or mappo.")
     given = [choice.entry.scope for choice in choices]
     if any(given) and not all(given):
@@ -218,16 +217,10 @@ class _Described:
 
 
 @functools.lru_cache(maxsize=16)
-def _inspect_env(described: _Described) -> tuple[EnvSpaces, int]:
+def _inspect_env(described: _Described) -> tuple[list[Group], int]:
     """Defaults follow the spaces, and any size that the env fixes itself."""
     with global_streams_seeded(0), make_evaluation_env(described.settings) as env:
-        return _spaces_of(env), env.num_envs
-
-
-def _spaces_of(env: Any) -> EnvSpaces:
-    if isinstance(env, TeamEnv):
-        return env.groups
-    return split_layout(env.observations)[0], env.actions
+        return env.groups, env.num_envs
 
 
 def _is_unresolved(value: Any) -> bool:
