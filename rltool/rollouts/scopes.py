@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
+from rltool.agents import Agent
 from rltool.agents.teams import check_kind
 from rltool.envs import BatchedEnv
 from rltool.envs.groups import Group, describe_spaces
@@ -85,7 +86,7 @@ def by_memory(agents: Sequence[Any]) -> list[list[Any]]:
     """The agents of each memory."""
     sharers: dict[int, list[Any]] = {}
     for agent in agents:
-        if hasattr(agent, "store"):
+        if isinstance(agent, Agent):  # A team's memories are its members' own.
             sharers.setdefault(id(agent.memory), []).append(agent)
     return list(sharers.values())
 
