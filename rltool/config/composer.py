@@ -16,7 +16,7 @@ from rltool.config.catalog import GROUPS, SECTIONS, Catalog
 from rltool.config.choices import LAUNCHER, choose
 from rltool.config.composition import Composition, hydra_errors_explained
 from rltool.config.hydra_internals import DefaultsList, Loader, apply_override, with_value
-from rltool.config.layers import Layer, drop_outvoted_sections
+from rltool.config.layers import Layer, drop_copies_before_exclusive, drop_outvoted_sections
 from rltool.config.plain import as_dict
 from rltool.config.preset_choice import choose_preset, why_none_over
 from rltool.config.saved import saved_layer, without_replaced_sections
@@ -27,6 +27,8 @@ from rltool.storage.flat import flatten
 from rltool.storage.key_paths import KeyPart, with_keys_of
 
 _PRIMARY = "config"
+# The ends of the keys that decide which values of the layers below still count.
+_DECIDING = ("._target_", ".id", "env.exclusive")
 
 
 class Composer:
@@ -120,6 +122,7 @@ class Composer:
             self._picks(_PRIMARY),
             lambda section: _agents_choice(section, merged()),
         )
+        drop_copies_before_exclusive([*under, *layers, command_line])
         origins = {
             key: layer.file for layer in under + layers if layer.file for key in layer.settings()
         }
@@ -168,7 +171,7 @@ def _named_targets(settings: list[Override]) -> DictConfig:
     values = OmegaConf.create()
     for setting in settings:
         key = setting.key_or_group
-        if not setting.is_delete() and (key in SECTIONS or key.endswith(("._target_", ".id"))):
+        if not setting.is_delete() and (key in SECTIONS or key.endswith(_DECIDING)):
             OmegaConf.update(values, key, setting.value())
     return values
 

@@ -84,6 +84,16 @@ def drop_outvoted_sections(
                 del layer.values[section]
 
 
+def drop_copies_before_exclusive(layers: list[Layer]) -> None:
+    """`env.exclusive=true` outvotes the copies and processes that a weaker layer asks for."""
+    votes = [layer.settings().get("env.exclusive") for layer in layers]
+    if [vote for vote in votes if vote is not None][-1:] != [True]:
+        return
+    for layer in layers[: votes.index(True)]:
+        for name in layer.names_in("env") & {"num_envs", "processes"}:
+            del layer.values.env[name]
+
+
 def _count_votes(
     section: str, layers: list[Layer], option_files: list[Layer], default: str | None
 ) -> tuple[list[Layer], str | None]:

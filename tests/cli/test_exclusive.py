@@ -144,3 +144,11 @@ def test_a_search_makes_one_copy_for_each_run(rltool):
     assert rltool("tune", *EXCLUSIVE, *counts, *space, "study=study").status == 0
     assert made() == len([*Path("study").rglob("summary.json")]) == 3
     assert json.loads(Path("study/result.json").read_text())["score"] == 3
+
+
+def test_it_outvotes_the_copies_of_a_preset_or_an_earlier_run_but_not_typed_ones(rltool):
+    preset = "train", "agent=a2c", "env=Acrobot-v1", "env.max_episode_steps=5", *SMALL
+    assert "16 x Acrobot-v1" in rltool(*preset, "run_dir=first").out
+    assert " 1 x Acrobot-v1" in rltool(*preset, "env.exclusive=true").out
+    assert " 1 x Acrobot-v1" in rltool("train", "init_from=first", "env.exclusive=true").out
+    assert "Set env.num_envs=1" in rltool(*preset, "env.exclusive=true", "env.num_envs=2").err

@@ -63,3 +63,13 @@ def test_export_lists_the_normalizers_in_an_envs_own_code(tmp_path, capsys, monk
     assert main(["export", f"checkpoint={tmp_path}", f"output={tmp_path}/policy.pt2"]) == 0
     listed = r"wrappers\s+NormalizeObservation, NormalizeReward,\s+gymnasium.wrappers.Flatten"
     assert re.search(listed, capsys.readouterr().out)
+
+
+def test_tuples_among_the_arguments_are_tuples_again_on_resume(tmp_path):
+    table = {"walls": [(0, 1), [2, (3,)]], 7: ((4, 5), [6])}
+    env = {"id": f"{HERE}:Data", "kwargs": {"table": table}}
+    train(tiny(tmp_path, env=env, trainer={"timesteps": 20}))
+    train({"resume": str(tmp_path), "trainer": {"timesteps": 40}})
+    assert Data.given == table
+    assert main(["train", f"resume={tmp_path}", "trainer.timesteps=60"]) == 0
+    assert Data.given == table

@@ -23,19 +23,21 @@ def with_saved_settings(config: Mapping[str, Any]) -> Mapping[str, Any]:
     if (folder := config.get("resume")) in (None, "auto"):
         run_dir = folder and config.get("run_dir")
         if run_dir and RunDirectory.holds_run(run_dir):
-            return under_rules_of(SavedConfig.open(run_dir).values, config)
+            stored = SavedConfig.open(run_dir)
+            return stored.with_tuples(under_rules_of(stored.values, config))
         return config
     if config.get("run_dir") is not None:
         raise UsageError(
             "resume=RUN_DIR goes on in that folder, so leave run_dir out. To keep the folder as it "
             "is, copy it and resume the copy."
         )
-    saved = SavedConfig.to_resume(str(folder), config.get("trust") is True).adopt()
+    stored = SavedConfig.to_resume(str(folder), config.get("trust") is True)
+    saved = stored.adopt()
     theirs, ours = (settings_of(each).get("agent") for each in (saved, config))
     # Its components would be refused first, and less clearly.
     if ours is not None and not is_same_target(theirs, ours):
         raise _other_settings(folder, [f"agent is {theirs} there, not {ours}"])
-    whole = under_rules_of(saved, merged(saved, config))
+    whole = stored.with_tuples(under_rules_of(saved, merged(saved, config)))
     if isinstance(whole.get("trainer"), Mapping):
         whole["trainer"] = {**for_any_trainer(saved.get("trainer") or {}), **whole["trainer"]}
     return whole | {"resume": "auto", "run_dir": str(folder)}
