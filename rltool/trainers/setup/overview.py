@@ -11,7 +11,7 @@ from rltool.agents import IPPO, Agent
 from rltool.agents.base.learner import Learner
 from rltool.backends.threads import kernel_threads
 from rltool.envs import EnvSettings
-from rltool.envs.teams import TeamEnv
+from rltool.envs.groups import describe_spaces
 from rltool.envs.workers.spread import SpreadEnvs
 from rltool.policy.encoder import StateEncoder
 from rltool.spaces.treatment import describe_parts
@@ -27,10 +27,7 @@ def describe_run(
     agent, threads = next(iter(agents.values())), kernel_threads()
     ranks = f" on each of {agent.ranks.count} ranks" if agent.ranks.count > 1 else ""
     lines = {"env": f"{env.num_envs} x {settings.id}{vectorization}{wrappers}{ranks}"}
-    if isinstance(env, TeamEnv):
-        lines["spaces"] = "; ".join(map(str, env.groups))
-    else:
-        lines["spaces"] = f"observations {env.observations}, actions {env.actions.layout}"
+    lines["spaces"] = describe_spaces(env.groups)
     if len(agents) > 1:
         for name, each in agents.items():
             lines[f"agent {name}"] = f"{_settings(each)}, {each.components.model}, {_scope(each)}"
