@@ -3,6 +3,7 @@
 defaults:
   # null leaves the choice to the agent.
   - model: null
+  - critic_model: null
   - memory: null
   - noise: null
   - preprocessor: null

@@ -79,7 +79,8 @@ class _Line:
         if key in ("env", "env.id"):
             return (*self._envs(start), *_own_code(start))
         if key in FOLDERS:
-            return (*self._catalog.options(key), *(["none"] if key in WHOLE_RUN_GROUPS else []))
+            may_be_none = key in (*WHOLE_RUN_GROUPS, "critic_model")
+            return (*self._catalog.options(key), *(["none"] if may_be_none else []))
         if key.endswith("._target_"):
             return tuple(_own_code(start))
         return tuple(self._settings(key).get(key, ()))
@@ -98,7 +99,10 @@ class _Line:
             return self._vocabulary.top_level
         if section not in SECTIONS:
             return {}
-        return self._vocabulary.settings(section, self._class_of(section), self._class_of("agent"))
+        chosen = self._class_of(section)
+        if section == "critic_model":
+            chosen = chosen or self._class_of("model")
+        return self._vocabulary.settings(section, chosen, self._class_of("agent"))
 
     def _class_of(self, section: str) -> str | None:
         """As typed, or as the experiment chooses. Composing would be exact, but far too slow."""

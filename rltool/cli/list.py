@@ -9,6 +9,7 @@ from rltool.storage.documents import read_text
 
 _REMARKS = {
     "env": "also any Gymnasium id, my_env.py:MyEnv or my.package:Thing-v0",
+    "critic_model": "by default the critics are built like model, as with critic_model=none",
     "preset": "each loads by itself for its agent and env, unless preset=none",
     "search": "spaces for rltool tune, which takes the agent's own by default",
 }

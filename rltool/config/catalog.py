@@ -10,12 +10,25 @@ from rltool.config.arguments import as_path
 from rltool.errors import UsageError
 
 # Groups whose options each fill the config's section of the same name.
-SECTIONS = ("agent", "env", "model", "memory", "noise", "preprocessor", "scheduler", "trainer")
+SECTIONS = (
+    "agent",
+    "env",
+    "model",
+    "critic_model",
+    "memory",
+    "noise",
+    "preprocessor",
+    "scheduler",
+    "trainer",
+)
 # Groups whose options choose and set anything.
 WHOLE_RUN_GROUPS = ("preset", "experiment")
 GROUPS = SECTIONS + WHOLE_RUN_GROUPS
 # With the search spaces, which only `rltool tune` reads.
 FOLDERS = (*GROUPS, "search")
+
+# A group that also offers the files of another.
+_BORROWS_FROM = {"critic_model": "model"}
 
 SUFFIXES = (".yaml", ".yml")
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -29,7 +42,13 @@ class Catalog:
 
     def find(self, name: str) -> Path | None:
         """The file that a name such as `agent/ppo` stands for."""
-        files = (folder / f"{name}{suffix}" for folder in self.folders for suffix in SUFFIXES)
+        group, slash, option = name.partition("/")
+        files = (
+            folder / f"{source}{slash}{option}{suffix}"
+            for folder in self.folders
+            for source in _sources(group)
+            for suffix in SUFFIXES
+        )
         # An env's name can be any text, even too long for a file's, where pathlib would raise.
         return next(filter(os.path.isfile, files), None)
 
@@ -40,12 +59,17 @@ class Catalog:
     def options(self, group: str) -> dict[str, Path]:
         """A group's options, those in subfolders included, each with the file that wins."""
         names = {
-            file.relative_to(folder / group).with_suffix("").as_posix()
+            file.relative_to(folder / source).with_suffix("").as_posix()
             for folder in self.folders
+            for source in _sources(group)
             for suffix in SUFFIXES
-            for file in (folder / group).rglob(f"[!.]*{suffix}")
+            for file in (folder / source).rglob(f"[!.]*{suffix}")
         }
         return {name: file for name in sorted(names) if (file := self.find(f"{group}/{name}"))}
+
+
+def _sources(group: str) -> list[str]:
+    return [group, _BORROWS_FROM[group]] if group in _BORROWS_FROM else [group]
 
 
 def description(text: str) -> str:

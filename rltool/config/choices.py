@@ -27,7 +27,7 @@ def choose(group: str, typed: object, options: list[str]) -> str | None:
         if group in _REQUIRED_GROUPS:
             raise UsageError(f"Every run needs its {group}. {suggest(name, options)}")
         # null leaves a component to the agent, which is not what "none" asks for.
-        if typed is None or group in (*WHOLE_RUN_GROUPS, LAUNCHER):
+        if typed is None or group in (*WHOLE_RUN_GROUPS, LAUNCHER, "critic_model"):
             return None
     if group == "env" and not name.endswith(SUFFIXES):
         return _env_id(name, options)

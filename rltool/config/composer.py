@@ -16,7 +16,12 @@ from rltool.config.catalog import GROUPS, SECTIONS, Catalog
 from rltool.config.choices import LAUNCHER, choose
 from rltool.config.composition import Composition, hydra_errors_explained
 from rltool.config.hydra_internals import DefaultsList, Loader, apply_override, with_value
-from rltool.config.layers import Layer, drop_copies_before_exclusive, drop_outvoted_sections
+from rltool.config.layers import (
+    Layer,
+    drop_copies_before_exclusive,
+    drop_outvoted_critics,
+    drop_outvoted_sections,
+)
 from rltool.config.plain import as_dict
 from rltool.config.preset_choice import choose_preset, why_none_over
 from rltool.config.saved import saved_layer, without_replaced_sections
@@ -107,8 +112,11 @@ class Composer:
             layers = [each for each in layers if each.group not in set(SECTIONS) - picked]
             under = [without_replaced_sections(saved, [*layers, command_line])]
 
+        is_critic_refused = options.get("critic_model", "") is None
+
         def merged() -> DictConfig:
-            config = OmegaConf.create()
+            # Null is stated, so that resuming sees that it differs from a saved critic_model.
+            config = OmegaConf.create({"critic_model": None} if is_critic_refused else {})
             for layer in under + layers:
                 config.merge_with(layer.values)
             for override in plan.config_overrides:
@@ -117,11 +125,12 @@ class Composer:
             _settle_env_id(config, in_use["env"])
             return config
 
-        drop_outvoted_sections(
-            [*layers, command_line],
-            self._picks(_PRIMARY),
-            lambda section: _agents_choice(section, merged()),
-        )
+        def agents_choice(section: str) -> str | None:
+            return _agents_choice(section, merged())
+
+        defaults = self._picks(_PRIMARY)
+        drop_outvoted_critics([*under, *layers, command_line], defaults, agents_choice)
+        drop_outvoted_sections([*layers, command_line], defaults, agents_choice)
         drop_copies_before_exclusive([*under, *layers, command_line])
         origins = {
             key: layer.file for layer in under + layers if layer.file for key in layer.settings()
@@ -190,6 +199,8 @@ def _with_own_keys(setting: Override, config: DictConfig) -> Override:
 def _agents_choice(section: str, config: DictConfig) -> str | None:
     from rltool.trainers import complete_config  # imports torch
 
+    if section == "critic_model":  # without a class of its own, it is a changed model
+        return OmegaConf.select(config, "model._target_") or _agents_choice("model", config)
     run = {key: value for key, value in as_dict(config).items() if key in ("agent", "env")}
     run["trainer"] = {"eval_video": OmegaConf.select(config, "trainer.eval_video", default=False)}
     try:

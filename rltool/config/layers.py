@@ -84,6 +84,31 @@ def drop_outvoted_sections(
                 del layer.values[section]
 
 
+def drop_outvoted_critics(
+    layers: list[Layer], defaults: dict[str, str | None], agents_choice: Callable[[str], str | None]
+) -> None:
+    """Beyond the rule for every section, two picks outvote a `critic_model` below them.
+
+    One is `critic_model=none`. The other is another `model`, where no layer names the critics'
+    class, since their settings are then changes to that model.
+    """
+    voters = [layer for layer in layers if layer.group != "critic_model"]
+    refusals = [
+        index for index, layer in enumerate(voters) if layer.options.get("critic_model", "") is None
+    ]
+    outvoted = voters[: max(refusals, default=0)]
+    unnamed = not any(layer.picks("critic_model") for layer in layers)
+    if unnamed and any(layer.sets("critic_model") for layer in layers):
+        model_files = [layer for layer in layers if layer.group == "model"]
+        earlier, target = _count_votes("model", layers, model_files, defaults.get("model"))
+        is_named = any(layer.picks("model") for layer in earlier)
+        if earlier and (is_named or target != agents_choice("model")):
+            outvoted += earlier
+    for layer in outvoted:
+        if layer.sets("critic_model"):
+            del layer.values["critic_model"]
+
+
 def drop_copies_before_exclusive(layers: list[Layer]) -> None:
     """`env.exclusive=true` outvotes the copies and processes that a weaker layer asks for."""
     votes = [layer.settings().get("env.exclusive") for layer in layers]

@@ -25,7 +25,8 @@ def in_hydras_form(document: dict[Any, Any], catalog: Catalog) -> DictConfig:
 
     config = OmegaConf.create()
     for key, value in document.items():
-        if key in SECTIONS and value is None:  # a heading with its lines commented out
+        # A heading with its lines commented out. For critic_model, null is a choice.
+        if key in SECTIONS and value is None and key != "critic_model":
             if "none" in catalog.options(key):
                 raise UsageError(f"{key} has no value. Write `{key}: none`, or remove the line.")
         elif key in (*SECTIONS, "preset") and not isinstance(value, dict):

@@ -41,6 +41,15 @@ class CatalogSource(ConfigSource):
             config, package = _read_config(file), declared_package(read_text(file))
         else:
             config, package = OmegaConf.create({"id": option}), None
+        if config_path == "config":
+            _add_critic_model(config)
+        if group == "critic_model" and package is not None:
+            if package not in ("model", "critic_model", "_group_"):
+                raise UsageError(
+                    f"{file} has `# @package {package}`, so it would not fill critic_model. Put "
+                    f"the network's settings alone in critic_model/{option}.yaml in your folder."
+                )
+            package = None
         if group == "experiment" and not config:
             raise UsageError(f"{file} is empty, so experiment={option} would have no effect.")
         if group in WHOLE_RUN_GROUPS and (package := package or "_global_") == "_global_":
@@ -52,6 +61,13 @@ class CatalogSource(ConfigSource):
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         return [*self.catalog.options(config_path)]
+
+
+def _add_critic_model(primary: DictConfig) -> None:
+    """A user's own config.yaml may have been written before there was that group."""
+    entries = as_dict(primary).get("defaults")
+    if isinstance(entries, list) and not any("critic_model" in str(each) for each in entries):
+        primary.defaults = [{"critic_model": None}, *entries]
 
 
 def _read_config(file: Path) -> DictConfig:

@@ -15,6 +15,9 @@ class Vocabulary:
 
     def settings(self, section: str, chosen: str | None, agent: str | None) -> Keys:
         """Of the `chosen` class, or else of the one that the agent takes for that section."""
+        if section == "critic_model":
+            keys = self.settings("model", chosen, agent)
+            return {f"critic_{key}": values for key, values in keys.items()}
         if chosen is not None:
             return self.by_class.get(chosen, {})
         run = self.by_agent.get(str(agent), self.by_agent[""])
