@@ -8,7 +8,15 @@ from itertools import pairwise
 from pathlib import Path
 
 from rltool.cli.commands import COMMANDS, CONFIG_DIR, Command, Values
-from rltool.config.catalog import FOLDERS, GROUPS, SECTIONS, SUFFIXES, WHOLE_RUN_GROUPS, Catalog
+from rltool.config.catalog import (
+    FOLDERS,
+    GROUPS,
+    SECTIONS,
+    SUFFIXES,
+    WHOLE_RUN_GROUPS,
+    Catalog,
+    glance_at,
+)
 from rltool.config.vocabulary import Vocabulary
 from rltool.config.vocabulary_cache import load_vocabulary
 from rltool.errors import UsageError
@@ -119,7 +127,7 @@ class _Line:
     def _read(self, name: str, key: str) -> str | None:
         """The value in the first `key: value` line of a YAML file."""
         file = self._catalog.find(name)
-        match = re.search(rf"^{key}: +([^\s#]+)", _text_of(file) if file else "", re.MULTILINE)
+        match = re.search(rf"^{key}: +([^\s#]+)", glance_at(file) if file else "", re.MULTILINE)
         return match[1] if match else None
 
     @cached_property
@@ -134,14 +142,6 @@ class _Line:
     @cached_property
     def _vocabulary(self) -> Vocabulary:
         return load_vocabulary()
-
-
-def _text_of(file: Path) -> str:
-    """For a glance at one line. Importing the YAML reader would triple the time of a Tab."""
-    try:
-        return file.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:  # the command will say so
-        return ""
 
 
 def _opened(key: str) -> str:
@@ -182,6 +182,6 @@ def _own_code(start: str) -> list[str]:
     if not colon:
         return [each if each.endswith("/") else f"{each}:" for each in _paths(start, (".py",))]
     path = Path(os.path.expanduser(file))  # noqa: PTH111
-    text = _text_of(path) if path.suffix == ".py" and path.is_file() else ""
+    text = glance_at(path) if path.suffix == ".py" and path.is_file() else ""
     names = re.findall(r"^(?:class|def) ([^\W_]\w*)", text, re.MULTILINE)
     return [f"{file}:{name}" for name in names]

@@ -3,9 +3,8 @@
 from argparse import Namespace
 
 from rltool.cli.output import print_table, say
-from rltool.config.catalog import FOLDERS, Catalog, description
+from rltool.config.catalog import FOLDERS, Catalog, description, glance_at
 from rltool.errors import UsageError, suggest
-from rltool.storage.documents import read_text
 
 _REMARKS = {
     "env": "also any Gymnasium id, my_env.py:MyEnv or my.package:Thing-v0",
@@ -25,5 +24,5 @@ def run(arguments: Namespace) -> int:
             say()
         say((f"{group}=", "bold"), (f"  ({_REMARKS[group]})" if group in _REMARKS else "", "dim"))
         options = catalog.options(group).items()
-        print_table([(name, description(read_text(file))) for name, file in options] or [["none"]])
+        print_table([(name, description(glance_at(file))) for name, file in options] or [["none"]])
     return 0

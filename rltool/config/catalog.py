@@ -72,6 +72,14 @@ def _sources(group: str) -> list[str]:
     return [group, _BORROWS_FROM[group]] if group in _BORROWS_FROM else [group]
 
 
+def glance_at(file: Path) -> str:
+    """The text, for lists and completion, which the YAML reader's imports would slow threefold."""
+    try:
+        return file.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:  # a command that uses the file will say so
+        return ""
+
+
 def description(text: str) -> str:
     """The first comment line of a YAML file, other than a directive such as `@package`."""
     return next((line for line in _opening_comments(text) if not line.startswith("@")), "")
