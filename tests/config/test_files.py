@@ -109,3 +109,8 @@ def test_every_packaged_preset_loads_by_itself(name):
         "Skater": f"{examples}/amp_circle.py:Skater",
     }.get(env, env)
     assert compose_job([f"agent={agent}", f"env={env}"]).preset == name
+
+
+def test_a_date_stays_text(compose, own):
+    own["experiment/dated"] = "run_dir: 2024-01-31"
+    assert compose("experiment=dated").config["run_dir"] == "2024-01-31"
