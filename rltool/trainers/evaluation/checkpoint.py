@@ -24,7 +24,7 @@ from rltool.storage.outputs import check_output
 from rltool.storage.trust import is_well_known_package
 from rltool.trainers.evaluation.env import make_evaluation_env
 from rltool.trainers.evaluation.evaluator import Evaluation, Evaluator
-from rltool.trainers.evaluation.video import clip_class
+from rltool.trainers.evaluation.video import check_format, clip_class
 from rltool.trainers.setup.resuming import merged
 
 # The env settings that shape what a policy sees and does, and so go with it to another env.
@@ -89,6 +89,7 @@ def _check_watching(video: Path | None, filmed: int | None, episodes: int, rende
     if (filmed or 1) > episodes:
         raise UsageError(f"video_episodes={filmed} needs episodes={filmed} or more.")
     check_output(video, "video")
+    check_format(video)
 
 
 def _make_env_for(opened: Opened, given: dict[str, Any], mode: RenderMode) -> BatchedEnv:

@@ -132,11 +132,17 @@ class Mp4(Clip):
         return self._file.getvalue()
 
 
-def clip_class(path: Path) -> type[Clip]:
-    formats: dict[str, tuple[type[Clip], str]] = {".mp4": (Mp4, "av"), ".gif": (Gif, "PIL")}
-    if path.suffix.lower() not in formats:
+_FORMATS: dict[str, tuple[type[Clip], str]] = {".mp4": (Mp4, "av"), ".gif": (Gif, "PIL")}
+
+
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in _FORMATS:
         raise UsageError(f"video= takes a file that ends in .mp4 or .gif, not {path}.")
-    kind, module = formats[path.suffix.lower()]
+
+
+def clip_class(path: Path) -> type[Clip]:
+    """For a path that has passed `check_format`."""
+    kind, module = _FORMATS[path.suffix.lower()]
     require_extra("video", module, f"video={path}")
     return kind
 
