@@ -304,6 +304,38 @@ class Trades(Base):
         return prices.loc[prices.index[self.row + self.t], "price"]
 
 
+class Records(Base):
+    """Holds one row of its table, and from step 9 on changes the table through that row."""
+
+    def __init__(self):
+        last = Path("last").read_text()
+        self.rows = [{"day": str(day), "sold": [day, 0.5], "shop": (1, day)} for day in range(5000)]
+        self.rows[-1]["day"], self.steps = last, 0
+
+    def begin(self):
+        self.sold = self.rows[self.row]["sold"]
+
+    def look(self):
+        self.steps += 1
+        self.sold[0] += self.steps > 8
+        return self.rows[self.row]["sold"][0]
+
+
+def test_nor_plain_records_whose_rows_stay_shared_and_whose_edits_count(caplog):
+    Path("last").write_text("old")
+    saved = snapshot_of(make := maker(Records))
+    assert len(saved) < 20_000
+    with make() as unbroken, make() as resumed:
+        unbroken.reset(seed=1)
+        story(unbroken, 7)
+        assert resumed.restore(saved)
+        np.testing.assert_equal(story(resumed, 6), story(unbroken, 6))
+    Path("last").write_text("new")
+    with make() as edited:
+        assert not edited.restore(saved)
+    assert "Records.rows" in caplog.text
+
+
 def test_nor_a_data_frame(caplog):
     pytest.importorskip("pandas")
     assert len(snapshot_of(maker(Trades))) < 20_000

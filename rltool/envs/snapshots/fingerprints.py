@@ -1,6 +1,8 @@
 """Digests of an env's attributes that are equal in any process where the values are."""
 
+import gc
 import hashlib
+import marshal
 import os
 import random
 import sys
@@ -18,6 +20,8 @@ SCALARS = {int, float, bool, type(None)}
 ARRAYS = (np.ndarray, np.memmap)
 _TABLE_BYTES = 2**16
 _LONG = 1000  # the items of a container that may be a table, wherever it is nested
+_CONTAINERS = {list, tuple, dict}
+_DEEPEST_ROWS = 4  # levels of containers, in a table of plain rows
 _PATH_STARTS = (os.sep, f".{os.sep}")
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
@@ -64,8 +68,10 @@ class Fingerprints:
                 array = value if type(value) in ARRAYS else value.numpy(force=True)
                 size = 0 if _is_only_read_from_disk(array) else array.nbytes
                 found = Fingerprint(digest_of_array(array), size, [value])
+            elif _is_long(value):
+                found = _of_plain_rows(value) or _Reader(self, value, is_flat=True).read()
             else:
-                found = _Reader(self, value, is_nested or _is_long(value)).read()
+                found = _Reader(self, value, is_flat=is_nested).read()
         except Exception:  # what cannot be pickled may raise anything, and saving tells of it
             return Fingerprint(hides_state=True)
         if found.size >= _TABLE_BYTES and not found.hides_state:
@@ -82,6 +88,28 @@ def digest_of_array(array: np.ndarray) -> bytes:
         array = array.T
     digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return digest.digest()
+
+
+def _of_plain_rows(table: Any) -> Fingerprint | None:
+    """Of containers that hold only text and numbers, as from a CSV or JSON file; or else None.
+
+    It is several times as quick as `_Reader`, which calls back into Python for each item.
+    """
+    level, containers, has_path = [table], [], False
+    for _ in range(_DEEPEST_ROWS + 1):
+        if not set(map(type, level)) <= {*SCALARS, str, *_CONTAINERS}:
+            return None
+        paths = (x for x in level if type(x) is str and x.startswith(_PATH_STARTS))
+        has_path = has_path or any(map(exists, paths))
+        level = [x for x in level if type(x) in _CONTAINERS]
+        containers += level
+        if len(set(map(id, containers))) < len(containers):
+            return None  # a graph, which marshal would write out once for each path in it
+        if not (level := gc.get_referents(*level)):
+            data = marshal.dumps(table, 2)  # later versions tell equal values apart by identity
+            digest = hashlib.sha1(data, usedforsecurity=False).digest()
+            return Fingerprint(digest, len(data), containers, has_path=has_path)
+    return None
 
 
 def _is_numbers(thing: Any) -> bool:
@@ -193,7 +221,7 @@ def _is_long(thing: Any) -> bool:
     """Whether it is a container of many items, or of small arrays that are large together."""
     if type(thing) is np.ndarray:
         return bool(thing.size >= _LONG)
-    if type(thing) not in (list, tuple, dict):
+    if type(thing) not in _CONTAINERS:
         return False
     if len(thing) >= _LONG:
         return True
