@@ -13,7 +13,7 @@ from rltool.envs.infos import by_key
 from rltool.envs.signals import MASK_KEY
 from rltool.errors import UsageError, suggest
 
-Path = tuple[Any, ...]
+KeyPath = tuple[Any, ...]  # the keys that lead to a part of an observation
 
 _FOR_NETWORKS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
@@ -31,7 +31,7 @@ def team_ignoring_keys(copies: Sequence[Any], keys: Sequence[str]) -> list[Any]:
     return [_TeamWithoutKeys(copy, paths) for copy in copies]
 
 
-def _paths_of(keys: Iterable[str], observation_spaces: Sequence[Any]) -> set[Path]:
+def _paths_of(keys: Iterable[str], observation_spaces: Sequence[Any]) -> set[KeyPath]:
     parts = (path for space in observation_spaces for path, _ in _parts(space))
     known = {_dotted(path): path for path in parts}
     paths = set()
@@ -46,7 +46,7 @@ def _paths_of(keys: Iterable[str], observation_spaces: Sequence[Any]) -> set[Pat
     return paths
 
 
-def _check_rest(space: Any, ignored: set[Path]) -> None:
+def _check_rest(space: Any, ignored: set[KeyPath]) -> None:
     if not _is_nested(space):
         return
     leaves = {path: part for path, part in _parts(space) if not _is_nested(part)}
@@ -59,7 +59,7 @@ def _check_rest(space: Any, ignored: set[Path]) -> None:
         raise UsageError(f"No network can take {named} either. Set 'env.ignore_keys=[{keys}]'")
 
 
-def _dotted(path: Path) -> str:
+def _dotted(path: KeyPath) -> str:
     return ".".join(map(str, path))
 
 
@@ -67,7 +67,7 @@ def _is_nested(space: Any) -> bool:
     return isinstance(space, spaces.Dict | spaces.Tuple)
 
 
-def _parts(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def _parts(space: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     """Every part at every depth."""
     if _is_nested(space):
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
@@ -75,7 +75,7 @@ def _parts(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from _parts(part, (*path, key))
 
 
-def _space_without(space: Any, paths: set[Path], path: Path = ()) -> Any:
+def _space_without(space: Any, paths: set[KeyPath], path: KeyPath = ()) -> Any:
     """An item of a Tuple leaves an empty Dict behind, so that the others keep their places."""
     if path in paths:
         return spaces.Dict()
@@ -87,7 +87,7 @@ def _space_without(space: Any, paths: set[Path], path: Path = ()) -> Any:
     return space
 
 
-def _without(observation: Any, path: Path) -> Any:
+def _without(observation: Any, path: KeyPath) -> Any:
     """What does not match its space is passed on, for the adapter to refuse."""
     key, rest = path[0], path[1:]
     if isinstance(observation, Mapping) and key in observation:
@@ -100,7 +100,7 @@ def _without(observation: Any, path: Path) -> Any:
     return observation
 
 
-def _hidden_mask(observation: Any, paths: set[Path]) -> Any:
+def _hidden_mask(observation: Any, paths: set[KeyPath]) -> Any:
     if (POLICY, MASK_KEY) in paths and isinstance(observation, Mapping):
         observation = observation.get(POLICY)
     elif (MASK_KEY,) not in paths:
@@ -111,7 +111,7 @@ def _hidden_mask(observation: Any, paths: set[Path]) -> Any:
 class _WithoutKeys(gymnasium.Wrapper[Any, Any, Any, Any]):
     """A mask that the network is not to see still holds: it moves to the info."""
 
-    def __init__(self, env: gymnasium.Env[Any, Any], paths: set[Path]) -> None:
+    def __init__(self, env: gymnasium.Env[Any, Any], paths: set[KeyPath]) -> None:
         super().__init__(env)
         self._paths = paths
         self.observation_space = _space_without(env.observation_space, paths)
@@ -137,7 +137,7 @@ class _WithoutKeys(gymnasium.Wrapper[Any, Any, Any, Any]):
 class _VectorWithoutKeys(VectorWrapper):
     """The adapter reads the parts that the space names, so observations can stay as they are."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], paths: set[Path]) -> None:
+    def __init__(self, env: VectorEnv[Any, Any, Any], paths: set[KeyPath]) -> None:
         super().__init__(env)
         self._paths = paths
         self.single_observation_space = _space_without(env.single_observation_space, paths)
@@ -159,7 +159,7 @@ class _VectorWithoutKeys(VectorWrapper):
 class _TeamWithoutKeys:
     """As for a vector env, only the spaces change."""
 
-    def __init__(self, env: Any, paths: set[Path]) -> None:
+    def __init__(self, env: Any, paths: set[KeyPath]) -> None:
         self.env, self._paths = env, paths
 
     def observation_space(self, agent: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rltool.envs.snapshots.layers import NoSnapshot, Unfit
+from rltool.envs.snapshots.layers import HarmfulRestore, NoSnapshot
 
 
 def exists(path: str | PurePath) -> bool:
@@ -62,10 +62,12 @@ class Bookmark(NamedTuple):
         """The file to go on with. `own` is the one that the fresh env has in its place, or None."""
         if own is None or own.closed != self.is_closed or getattr(own, "name", None) != self.name:
             if self.opening is None:
-                raise Unfit(f"the env had the file {self.name} at hand, and a fresh one has not")
+                raise HarmfulRestore(
+                    f"the env had the file {self.name} at hand, and a fresh one has not"
+                )
             own = Path(self.name).open(**self.opening)  # noqa: SIM115
         if self.position and own.writable() and os.fstat(own.fileno()).st_size < self.position:
-            raise Unfit(f"{self.name} has lost what the env had written to it")
+            raise HarmfulRestore(f"{self.name} has lost what the env had written to it")
         return own
 
 

@@ -23,7 +23,7 @@ class NoSnapshot(Exception):
     """Its text says why the env's state cannot be saved."""
 
 
-class Unfit(Exception):
+class HarmfulRestore(Exception):
     """Its text says why a saved state would do harm in this env."""
 
 

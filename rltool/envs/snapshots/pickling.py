@@ -17,11 +17,11 @@ from numpy.lib.array_utils import byte_bounds
 
 from rltool.envs.snapshots.fingerprints import ARRAYS, SCALARS, Fingerprint, Table, digest_of_array
 from rltool.envs.snapshots.handles import Bookmark, describe_map, exists, is_file, is_map, root_of
-from rltool.envs.snapshots.layers import NoSnapshot, Unfit, is_rebuilt_by_pickle
+from rltool.envs.snapshots.layers import HarmfulRestore, NoSnapshot, is_rebuilt_by_pickle
 
 Attribute = tuple[int, str]  # the number of a layer, and a name in its state
-Prints = dict[Attribute, Fingerprint]
-Key = tuple[Attribute, bytes, int]  # of a table: its digest, and how many equal ones came before
+FingerprintsByAttribute = dict[Attribute, Fingerprint]
+TableKey = tuple[Attribute, bytes, int]  # with its digest, and how many equal ones came before
 
 
 class Writer(cloudpickle.Pickler):
@@ -31,21 +31,25 @@ class Writer(cloudpickle.Pickler):
     """
 
     def __init__(
-        self, file: io.BytesIO, live: list[Any], prints: Prints, tables: dict[Key, Table]
+        self,
+        file: io.BytesIO,
+        live: list[Any],
+        fingerprints: FingerprintsByAttribute,
+        tables: dict[TableKey, Table],
     ) -> None:
         super().__init__(file)
         self.paths: set[str] = set()
         self._references: dict[int, Any] = {id(thing): place for place, thing in enumerate(live)}
         self._file_places: dict[int, tuple[Attribute, int]] = {}
         self._arrays_by_root: dict[int, list[np.ndarray]] = defaultdict(list)
-        for attribute, found in prints.items():
+        for attribute, found in fingerprints.items():
             for number, each in enumerate(found.files):
                 self._file_places.setdefault(id(each), (attribute, number))
         for key, table in tables.items():
             if id(table.parts[0]) not in self._references:
                 self._leave_out(key, table.parts)
 
-    def _leave_out(self, key: Key, parts: list[Any]) -> None:
+    def _leave_out(self, key: TableKey, parts: list[Any]) -> None:
         for number, part in enumerate(parts):
             self._references.setdefault(id(part), ("part", key, number))
             if type(part) in ARRAYS and part.flags.forc and not part.dtype.hasobject:
@@ -100,12 +104,16 @@ class Loader(pickle.Unpickler):
     """Changes nothing in the env. `positions` gathers where its files are to go on."""
 
     def __init__(
-        self, file: io.BytesIO, live: list[Any], prints: Prints, spares: dict[Key, Table]
+        self,
+        file: io.BytesIO,
+        live: list[Any],
+        fingerprints: FingerprintsByAttribute,
+        spares: dict[TableKey, Table],
     ) -> None:
         super().__init__(file)
         self.positions: list[tuple[Any, int]] = []
-        self._live, self._prints = live, prints
-        self._tables = spares | dict(tables_in(prints))
+        self._live, self._fingerprints = live, fingerprints
+        self._tables = spares | dict(tables_in(fingerprints))
         self._loaded: dict[Any, Any] = {}
         self._lent: set[int] = set()
 
@@ -121,11 +129,11 @@ class Loader(pickle.Unpickler):
             self._loaded[key] = load(*details)
         return self._loaded[key]
 
-    def _part(self, key: Key, number: int) -> Any:
+    def _part(self, key: TableKey, number: int) -> Any:
         if key not in self._tables:
             layer, name = key[0]
             kind = type(self._live[layer]).__name__
-            raise Unfit(f"the data in {kind}.{name} is not what the run had")
+            raise HarmfulRestore(f"the data in {kind}.{name} is not what the run had")
         part = self._tables[key].parts[number]
         if id(part) in self._lent:  # the saved env had two, and may yet change one of them
             return copy.deepcopy(part)
@@ -134,16 +142,18 @@ class Loader(pickle.Unpickler):
 
     def _file(self, place: tuple[Attribute, int] | None, fields: tuple[Any, ...]) -> Any:
         bookmark, own = Bookmark(*fields), None
-        if place and place[0] in self._prints and place[1] < len(self._prints[place[0]].files):
-            own = self._prints[place[0]].files[place[1]]
+        if place is not None:
+            attribute, number = place
+            files = self._fingerprints.get(attribute, Fingerprint()).files
+            own = files[number] if number < len(files) else None
         file = bookmark.find(own)
         if bookmark.position is not None:
             self.positions.append((file, bookmark.position))
         return file
 
 
-def tables_in(prints: Prints) -> Iterator[tuple[Key, Table]]:
-    for attribute, found in prints.items():
+def tables_in(fingerprints: FingerprintsByAttribute) -> Iterator[tuple[TableKey, Table]]:
+    for attribute, found in fingerprints.items():
         counts: dict[bytes, int] = defaultdict(int)
         for table in found.tables:
             yield (attribute, table.digest, counts[table.digest]), table
@@ -157,7 +167,7 @@ def _map(arguments: dict[str, Any], digest: bytes | None) -> np.ndarray:
         array: np.ndarray = np.memmap(**arguments)
         if digest is None or digest == digest_of_array(array):
             return array
-    raise Unfit(f"{name}, which the env had mapped into memory, is gone or has changed")
+    raise HarmfulRestore(f"{name}, which the env had mapped into memory, is gone or has changed")
 
 
 def _view(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rltool.envs.snapshots.handles import exists, is_file, is_map, root_of
-from rltool.envs.snapshots.layers import Unfit
+from rltool.envs.snapshots.layers import HarmfulRestore
 
 
 def with_own_handles(saved: Any, own: Any, positions: list[tuple[Any, int]], seen: set[int]) -> Any:
@@ -22,7 +22,7 @@ def with_own_handles(saved: Any, own: Any, positions: list[tuple[Any, int]], see
         return own
     is_path = isinstance(saved, str | PurePath) and type(own) is type(saved)
     if is_path and os.sep in str(own) and exists(own) and not exists(saved):
-        raise Unfit(f"{saved}, which the env was using, is gone")
+        raise HarmfulRestore(f"{saved}, which the env was using, is gone")
     if type(saved) is not type(own) or saved is own or id(saved) in seen:
         return saved
     if type(saved) is tuple and len(saved) == len(own):

@@ -18,7 +18,7 @@ import numpy as np
 
 from rltool.envs.adapters.copies import Copies, Infos
 from rltool.envs.faults import culprit, name_step
-from rltool.envs.snapshots.holder import Holder, Mark, Tables
+from rltool.envs.snapshots.local_states import AttributeDigest, LocalStates, Tables
 from rltool.envs.workers.channel import Bell, SharedArrays
 from rltool.seeding import derive_seed, seed_global_streams
 from rltool.spaces import ActionCodec
@@ -51,7 +51,7 @@ class InWorker(Copies):
         super().__init__([make() for make in makers], rows.start, lambda: name_step(self.steps))
         _, self._action, self._rewards, *reached = shared.arrays()
         self._reached = tuple(reached)
-        self._holder = Holder(lambda: self.envs)
+        self._states = LocalStates(lambda: self.envs)
 
     def restart(self, seeds: list[int] | None, actions: ActionCodec, keys: list[str]) -> Infos:
         self.steps = 0
@@ -75,20 +75,20 @@ class InWorker(Copies):
     def call_method(self, name: str, *arguments: Any) -> Any:
         return self.attribute(name)(*arguments)
 
-    def survey(self) -> list[Mark]:
-        return self._holder.survey()
+    def survey(self) -> list[AttributeDigest]:
+        return self._states.survey()
 
-    def save(self, known: Tables) -> tuple[list[bytes], list[Mark], Any]:
+    def save(self, known: Tables) -> tuple[list[bytes], list[AttributeDigest], Any]:
         torch = sys.modules.get("torch")
         torch_stream = torch and torch.default_generator.get_state().numpy()
         streams = random.getstate(), np.random.get_state(), torch_stream
-        return *self._holder.save(known), streams
+        return *self._states.save(known), streams
 
     def prepare(self, states: list[bytes]) -> None:
-        self._holder.prepare(states)
+        self._states.prepare(states)
 
     def commit(self, streams: Any) -> None:
-        self._holder.commit()
+        self._states.commit()
         if streams is not None:
             random.setstate(streams[0])
             np.random.set_state(streams[1])

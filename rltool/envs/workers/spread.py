@@ -15,7 +15,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from rltool.arrays import Array, Observation
 from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.snapshots import Snapshots
-from rltool.envs.snapshots.holder import Holder, Mark, Tables
+from rltool.envs.snapshots.local_states import AttributeDigest, LocalStates, Tables
 from rltool.envs.steps import RawStep
 from rltool.envs.workers.in_worker import Maker, shared_arrays
 from rltool.envs.workers.worker import Worker
@@ -140,27 +140,27 @@ class _SpreadSnapshots(Snapshots):
 
     def __init__(self, own: list[Any], workers: list[Worker]) -> None:
         super().__init__(lambda: own)
-        self._holder, self._own, self._workers = Holder(lambda: own), own, workers
+        self._states, self._own, self._workers = LocalStates(lambda: own), own, workers
 
-    def _survey(self) -> list[Mark]:
-        marks = self._holder.survey()
-        return marks + [mark for worker in self._workers for mark in worker.call("survey")]
+    def _survey(self) -> list[AttributeDigest]:
+        digests = self._states.survey()
+        return digests + [each for worker in self._workers for each in worker.call("survey")]
 
-    def _save(self, known: Tables) -> tuple[Any, list[Mark]]:
-        (states, marks), streams = self._holder.save(known), {}
+    def _save(self, known: Tables) -> tuple[Any, list[AttributeDigest]]:
+        (states, digests), streams = self._states.save(known), {}
         for worker in self._workers:
-            own_states, own_marks, streams[worker.rows.start] = worker.call("save", known)
+            own_states, own_digests, streams[worker.rows.start] = worker.call("save", known)
             states += own_states
-            marks += own_marks
-        return (states, streams), marks
+            digests += own_digests
+        return (states, streams), digests
 
     def _prepare(self, states: Any) -> None:
-        self._holder.prepare(states[0][: len(self._own)])
+        self._states.prepare(states[0][: len(self._own)])
         for worker in self._workers:
             worker.call("prepare", states[0][worker.rows.start : worker.rows.stop])
 
     def _commit(self, states: Any) -> None:
-        self._holder.commit()
+        self._states.commit()
         for worker in self._workers:
             worker.call("commit", states[1].get(worker.rows.start))
 

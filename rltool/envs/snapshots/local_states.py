@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from rltool.envs.snapshots.fingerprints import Fingerprints, Table
 from rltool.envs.snapshots.handles import exists
 from rltool.envs.snapshots.layers import (
+    HarmfulRestore,
     NoSnapshot,
-    Unfit,
     attributes_in,
     check_keeps_state,
     layers_of,
@@ -21,7 +21,13 @@ from rltool.envs.snapshots.layers import (
     state_of,
 )
 from rltool.envs.snapshots.physics import physical_state, physics_of, set_physical_state
-from rltool.envs.snapshots.pickling import Key, Loader, Prints, Writer, tables_in
+from rltool.envs.snapshots.pickling import (
+    FingerprintsByAttribute,
+    Loader,
+    TableKey,
+    Writer,
+    tables_in,
+)
 from rltool.envs.snapshots.released import with_own_handles
 from rltool.errors import UsageError
 
@@ -34,7 +40,7 @@ Tables = set[tuple[Place, bytes]]  # each with its digest
 _SPARE_BYTES, _SPARE_PARTS = 2**22, 100
 
 
-class Mark(NamedTuple):
+class AttributeDigest(NamedTuple):
     """What is remembered of one attribute of one copy."""
 
     place: Place
@@ -43,7 +49,7 @@ class Mark(NamedTuple):
     has_path: bool
 
 
-class Holder:
+class LocalStates:
     """Each of the `units`, an env or a list of them, becomes one pickle.
 
     Loading has two halves, so that no copy changes unless those of all processes can.
@@ -51,17 +57,17 @@ class Holder:
 
     def __init__(self, units: Callable[[], Sequence[Any]]) -> None:
         self._units = units
-        self._prepared: list[tuple[_Unit, Any, Any, list[tuple[Any, int]]]] = []
-        self._spares: dict[int, dict[Key, Table]] = defaultdict(dict)  # of each unit
+        self._prepared: list[tuple[_EnvState, Any, Any, list[tuple[Any, int]]]] = []
+        self._spares: dict[int, dict[TableKey, Table]] = defaultdict(dict)  # of each unit
         self._kept_alive: list[Any] = []  # objects that may close a shared file as they go
 
-    def survey(self) -> list[Mark]:
-        return [mark for unit in self._look() for mark in unit.marks()]
+    def survey(self) -> list[AttributeDigest]:
+        return [each for unit in self._look() for each in unit.digests()]
 
-    def save(self, known: Tables) -> tuple[list[bytes], list[Mark]]:
+    def save(self, known: Tables) -> tuple[list[bytes], list[AttributeDigest]]:
         """Leaves out the tables that are `known`. A survey comes with it."""
         units = self._look()
-        return [unit.save(known) for unit in units], [x for unit in units for x in unit.marks()]
+        return [unit.save(known) for unit in units], [x for unit in units for x in unit.digests()]
 
     def prepare(self, states: Sequence[bytes]) -> None:
         self._prepared = []
@@ -78,28 +84,30 @@ class Holder:
                 file.seek(position)
         self._prepared = []
 
-    def _look(self) -> list["_Unit"]:
-        units = [_Unit(each, self._spares[index]) for index, each in enumerate(self._units())]
+    def _look(self) -> list["_EnvState"]:
+        units = [_EnvState(each, self._spares[index]) for index, each in enumerate(self._units())]
         fingerprints = Fingerprints([thing for unit in units for thing in unit.live])
         for unit in units:
             for number, state in enumerate(unit.states):
                 for name, value in attributes_in(state).items():
-                    unit.prints[number, name] = fingerprints.of(value)
+                    unit.fingerprints[number, name] = fingerprints.of(value)
         return units
 
-    def _unpickle(self, unit: "_Unit", file: io.BytesIO) -> tuple[Any, Any, list[tuple[Any, int]]]:
+    def _unpickle(
+        self, unit: "_EnvState", file: io.BytesIO
+    ) -> tuple[Any, Any, list[tuple[Any, int]]]:
         head = pickle.load(file)
         is_released = isinstance(head, str)
         saved, paths = (head, ()) if is_released else head
         if saved != (own := outline(unit.layers)):
             # The first release left the limit to an env that had a `_max_episode_steps` of its own.
             if is_released and saved == own.replace("TimeLimit > ", ""):
-                raise Unfit("the env was saved without its time limit")
+                raise HarmfulRestore("the env was saved without its time limit")
             raise UsageError(f"The saved state is that of {saved}, and the env is {own}.")
         for path in paths:
             if not exists(path):
-                raise Unfit(f"{path}, which the env was using, is gone")
-        loader = Loader(file, unit.live, unit.prints, unit.copy_of(unit.spares))
+                raise HarmfulRestore(f"{path}, which the env was using, is gone")
+        loader = Loader(file, unit.live, unit.fingerprints, unit.copy_of(unit.spares))
         try:
             states, physical_states = loader.load()
         except (ImportError, AttributeError) as error:
@@ -109,20 +117,22 @@ class Holder:
             ) from None
         if is_released:
             states = with_own_handles(states, unit.states, loader.positions, set())
-        if any(found.files for found in unit.prints.values()):
+        if any(found.files for found in unit.fingerprints.values()):
             self._kept_alive += unit.states, states
         return states, physical_states, loader.positions
 
 
-class _Unit:
-    def __init__(self, env: Any, spares: dict[Key, Table]) -> None:
+class _EnvState:
+    """One unit as it is at this moment. Its `live` objects are loaded in place, never pickled."""
+
+    def __init__(self, env: Any, spares: dict[TableKey, Table]) -> None:
         self.spares = spares
         self.layers = list(layers_of(env))
         for layer in self.layers:
             check_keeps_state(layer)
         self.physics = list(physics_of(self.layers))
         self.live = self.layers + self.physics
-        self.prints: Prints = {}
+        self.fingerprints: FingerprintsByAttribute = {}
         self._depths = [len(list(layers_of(layer))) for layer in self.layers]
         try:
             self.states = list(map(state_of, self.layers))
@@ -132,19 +142,19 @@ class _Unit:
     def place(self, number: int, name: str) -> Place:
         return type(self.layers[number]).__name__, self._depths[number], name
 
-    def marks(self) -> Iterator[Mark]:
-        for attribute, found in self.prints.items():
+    def digests(self) -> Iterator[AttributeDigest]:
+        for attribute, found in self.fingerprints.items():
             tables = frozenset(table.digest for table in found.tables)
-            yield Mark(self.place(*attribute), found.digest, tables, found.has_path)
+            yield AttributeDigest(self.place(*attribute), found.digest, tables, found.has_path)
 
     def save(self, known: Tables) -> bytes:
         tables = {
             key: table
-            for key, table in tables_in(self.prints)
+            for key, table in tables_in(self.fingerprints)
             if (self.place(*key[0]), table.digest) in known
         }
         self._keep_spares(tables)
-        writer = Writer(file := io.BytesIO(), self.live, self.prints, tables)
+        writer = Writer(file := io.BytesIO(), self.live, self.fingerprints, tables)
         try:
             writer.dump((self.states, list(map(physical_state, self.physics))))
         except NoSnapshot:
@@ -153,10 +163,10 @@ class _Unit:
             raise self._cannot_pickle(error) from None
         return pickle.dumps((outline(self.layers), sorted(writer.paths))) + file.getvalue()
 
-    def copy_of(self, tables: dict[Key, Table]) -> dict[Key, Table]:
+    def copy_of(self, tables: dict[TableKey, Table]) -> dict[TableKey, Table]:
         return copy.deepcopy(tables, {id(thing): thing for thing in self.live})
 
-    def _keep_spares(self, tables: dict[Key, Table]) -> None:
+    def _keep_spares(self, tables: dict[TableKey, Table]) -> None:
         small = {
             key: table
             for key, table in tables.items()

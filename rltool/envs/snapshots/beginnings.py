@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rltool.envs.snapshots.holder import Mark, Place, Tables
+from rltool.envs.snapshots.local_states import AttributeDigest, Place, Tables
 
 Digests = dict[Place, list[bytes]]  # of each copy
 
@@ -17,21 +17,23 @@ WITNESSES = 8  # so many copies seldom draw the same by chance
 _WITNESSES_OF_A_RESET = 4  # which may pick one of a few tables
 
 
-def digests_in(marks: Iterable[Mark]) -> Digests:
-    digests = defaultdict(list)
-    for mark in marks:
-        digests[mark.place].append(mark.digest)
-    return dict(digests)
+def by_place(digests: Iterable[AttributeDigest]) -> Digests:
+    grouped = defaultdict(list)
+    for each in digests:
+        grouped[each.place].append(each.digest)
+    return dict(grouped)
 
 
-def tables_of_all_copies(marks: list[Mark]) -> dict[tuple[Place, bytes], int]:
+def tables_of_all_copies(digests: list[AttributeDigest]) -> dict[tuple[Place, bytes], int]:
     """Those that every copy has, with the number of copies."""
-    copies = Counter(mark.place for mark in marks)
-    counts = Counter((mark.place, digest) for mark in marks for digest in mark.tables)
+    copies = Counter(each.place for each in digests)
+    counts = Counter((each.place, digest) for each in digests for digest in each.tables)
     return {table: count for table, count in counts.items() if count == copies[table[0]]}
 
 
-def reproducible_tables(built: list[Mark], reset: list[Mark], elsewhere: Counter[bytes]) -> Tables:
+def reproducible_tables(
+    built: list[AttributeDigest], reset: list[AttributeDigest], elsewhere: Counter[bytes]
+) -> Tables:
     """Those that a fresh env will have too. `elsewhere` counts the envs built with each."""
     from_start = tables_of_all_copies(built)
     return {
@@ -43,7 +45,7 @@ def reproducible_tables(built: list[Mark], reset: list[Mark], elsewhere: Counter
 
 
 @dataclass
-class Origin:
+class Beginning:
     """The attributes as built, and after the first reset, where many an env loads its data."""
 
     built: Digests = field(default_factory=dict)
@@ -52,22 +54,28 @@ class Origin:
 
 
 class Differences(NamedTuple):
-    edited: list[Place]
-    drawn: list[Place]
+    edited: list[Place]  # by the user, since the checkpoint
+    drawn: list[Place]  # anew for each copy
     unexplained: list[Place]  # there is one copy, and no other to compare it with
 
 
 def compare(
-    saved: Origin, unchanged: set[Place], fresh: Origin, twins: Callable[[], Iterator[Origin]]
+    saved: Beginning,
+    unchanged: set[Place],
+    fresh: Beginning,
+    twins: Callable[[], Iterator[Beginning]],
 ) -> Differences:
-    """`unchanged` since its first reset is the saved env. `twins` are further fresh envs."""
+    """Explains each attribute with which a fresh env begins otherwise than the saved one did.
+
+    `unchanged` has those that the saved env left alone after its first reset. `twins` builds
+    further fresh envs, to tell an edit, on which they agree, from a random draw.
+    """
     found = Differences([], [], [])
     for place, before in saved.reset.items():
         if fresh.reset.get(place, before) == before:
             continue
-        if place in saved.built and saved.built[place] != fresh.built.get(
-            place, saved.built[place]
-        ):
+        built = saved.built.get(place)
+        if built is not None and fresh.built.get(place, built) != built:
             stage = "built"
         elif place in unchanged and saved.seed is not None and saved.seed == fresh.seed:
             stage = "reset"
@@ -84,7 +92,7 @@ def compare(
     return found
 
 
-def name_all(places: list[Place]) -> str:
+def names_of(places: list[Place]) -> str:
     names = list(dict.fromkeys(f"{kind}.{name}" for kind, _, name in places))
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
 
