@@ -68,10 +68,9 @@ class OutsideSpace(BadValue):
 
     def _located(self, who: str, when: str) -> UsageError:
         label, value, space, _ = self.args
-        return UsageError(
-            f"{label} of {who} {when} is {value}, outside its space {space}. Nothing has been "
-            "learned from it.\nWiden the observation space: it must hold an episode's last "
-            "observation too."
+        return NonFiniteEnvValue(
+            f"{label} of {who} {when} is {value}, outside its space {space}.",
+            "Widen the observation space: it must hold an episode's last observation too.",
         )
 
 
