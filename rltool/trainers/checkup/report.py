@@ -71,9 +71,7 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
                 report.findings += raw_findings(env, seed)
             report.play, why_no_snapshot = play, env.why_no_snapshot
         except UsageError as error:
-            problem, _, remedy = str(error).partition("\n")
-            problem = problem.removesuffix(" Nothing has been learned from it.")
-            report.findings.append(Finding("error", problem, remedy))
+            report.findings.append(Finding("error", error.problem, error.remedy))
     if report.play:
         patience = _LEAST_PATIENCE_S + 5 * (time.monotonic() - began)
         if not is_made_once(settings):
