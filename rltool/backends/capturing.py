@@ -22,7 +22,7 @@ def name_of(function: Function) -> str:
     return getattr(getattr(function, "func", function), "__qualname__", "a function")
 
 
-class Watcher(TorchDispatchMode):
+class OperationObserver(TorchDispatchMode):
     """Sees ATen's operations, those of backward passes included."""
 
     @classmethod

@@ -12,7 +12,7 @@ from torch import Tensor
 from rltool.backends.base import Function, Outputs, names_of, packed, values_of
 from rltool.backends.capturing import Addresses, CaptureError, name_of
 from rltool.backends.eager import EagerStep
-from rltool.backends.rehearsal import rehearse
+from rltool.backends.trial_call import try_call
 from rltool.errors import UsageError
 
 _WARM_UPS = 3  # in which cuBLAS and cuDNN make their handles and choose their algorithms
@@ -62,7 +62,7 @@ class Graphs:
 class _Graph:
     def __init__(self, function: Function, tensors: Sequence[Tensor]) -> None:
         self._arguments = [x.clone(memory_format=torch.contiguous_format) for x in tensors]
-        state, snapshot = rehearse(function, self._arguments)
+        state, snapshot = try_call(function, self._arguments)
         device = (self._arguments or state)[0].device
         if any(each.device != device for each in snapshot.live):
             raise CaptureError(f"changes a tensor that is not on {device}")

@@ -14,7 +14,7 @@ from rltool.storage import Recipe
 
 Features = tuple[Tensor, ...]
 # One vector; a vector and then the images; or the number of the state.
-Form = Literal["vector", "images", "state"]
+InputForm = Literal["vector", "images", "state"]
 
 
 class Encoder(nn.Module):

@@ -12,7 +12,7 @@ from rltool.memories.capacity import capacity, format_bytes
 from rltool.models import CNN, GRU, LSTM, MLP, RNN
 from rltool.models.lookup import use_lookups
 from rltool.models.recurrent import carry_size_of, run_network
-from rltool.policy.encoder import Form
+from rltool.policy.encoder import InputForm
 from rltool.policy.limits import NumberBudget
 from rltool.spaces import Layout
 from rltool.spaces.treatment import choose_treatments
@@ -25,7 +25,7 @@ Source = Recipe | nn.Module
 _BYTES_FOR_A_WEIGHT = 40
 
 
-def form_for(source: Source) -> Form:
+def form_for(source: Source) -> InputForm:
     """Images stay images for a class that asks for them, and for an object with convolutions."""
     if isinstance(source, Recipe):
         takes_images = "images" in inspect.signature(source.target).parameters
@@ -64,7 +64,7 @@ def make_network(
     role: str,
     inputs: int,
     outputs: int,
-    form: Form,
+    form: InputForm,
     image_shapes: Any = (),
     lookups: Mapping[int, int] | None = None,
 ) -> nn.Module:

@@ -10,7 +10,7 @@ from rltool.arrays import torch_dtype
 from rltool.errors import UsageError
 from rltool.models import Head
 from rltool.models.recurrent import carry_size_of, run_network
-from rltool.policy.encoder import Encoder, Form, StateEncoder
+from rltool.policy.encoder import Encoder, InputForm, StateEncoder
 from rltool.policy.networks import Source, form_for, make_network
 from rltool.spaces import ActionCodec, Layout
 from rltool.spaces.treatment import VERSION_1, choose_treatments
@@ -34,7 +34,7 @@ class Policy(nn.Module):
         scaler: Recipe | None = None,
         *,
         role: str = "policy",
-        form: Form | None = None,
+        form: InputForm | None = None,
         extra_outputs: int = 0,
         history_len: int = 1,
     ) -> None:

@@ -11,8 +11,8 @@ from torch.utils._pytree import tree_leaves
 
 from rltool.agents import PPO
 from rltool.backends import cuda_graph, make_backend
-from rltool.backends.capturing import Watcher
-from rltool.backends.rehearsal import rehearse
+from rltool.backends.capturing import OperationObserver
+from rltool.backends.trial_call import try_call
 from rltool.envs import EnvSettings, wrap_env
 from rltool.errors import UsageError
 from rltool.policy import placement
@@ -25,7 +25,7 @@ from tests.envs.forms import NO_GPU
 CPU = torch.device("cpu")
 
 
-class Recorded(Watcher):
+class Recorded(OperationObserver):
     """Like a graph, it knows only operations and their memory: Python's part is frozen."""
 
     def __init__(self):
@@ -157,7 +157,7 @@ def test_what_a_graph_cannot_replay_is_refused_and_leaves_no_trace(name):
 def test_attention_without_dropout_is_not_random_and_batch_statistics_are_state():
     norm, x = torch.nn.BatchNorm1d(2), torch.randn(1, 1, 4, 2)
     attend = torch.nn.functional.scaled_dot_product_attention
-    rehearse(lambda x: (attend(x, x, x), norm(x[0, 0] + 5)), [x])
+    try_call(lambda x: (attend(x, x, x), norm(x[0, 0] + 5)), [x])
     assert not norm.running_mean.any()
 
 

@@ -17,7 +17,7 @@ from rltool.models.lookup import LookupLinear
 from rltool.optim import Adam, LookupAdam
 from rltool.policy import Actor, Policy
 from rltool.policy.actor import sampling_noise
-from rltool.policy.encoder import Form
+from rltool.policy.encoder import InputForm
 from rltool.policy.networks import Source
 from rltool.policy.placement import choose_backend, choose_device
 from rltool.seeding import derive_generator, derive_seed, global_streams_seeded
@@ -68,7 +68,7 @@ class Assembly:
         head: Head,
         extras: Sequence[str] = (),
         extra_outputs: int = 0,
-        form: Form | None = None,
+        form: InputForm | None = None,
     ) -> None:
         """Builds `policy` and `actor`, and with them settles `device` and `backend`.
 

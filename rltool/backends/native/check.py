@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from rltool.backends.base import Function, values_of
-from rltool.backends.capturing import CaptureError, Watcher
+from rltool.backends.capturing import CaptureError, OperationObserver
 from rltool.backends.native.program import Program
 from rltool.backends.native.recorder import Recording
 
@@ -104,7 +104,7 @@ def _distance(a: np.ndarray, b: np.ndarray) -> float:
     return float(np.sqrt(np.square(difference).sum()))
 
 
-class _Jitter(Watcher):
+class _Jitter(OperationObserver):
     """Disturbs the operands and results of operations that kernels round in their own way."""
 
     def __init__(self, seed: int, size: float) -> None:

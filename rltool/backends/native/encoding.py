@@ -43,7 +43,12 @@ def encode(
         for index in product(*map(range, instruction.out.shape[:-2])):
             rows = [word for piece in pieces for word in row_of(piece, index)]
             if len(pieces) > 1:
-                words += library.address("share"), 4 + len(rows), library.seats.address, len(pieces)
+                words += (
+                    library.address("share"),
+                    4 + len(rows),
+                    library.thread_pool.address,
+                    len(pieces),
+                )
             words += rows
     return np.array([*words, 0], np.int64), memory
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from rltool.backends.native import machine, seats
+from rltool.backends.native import machine, thread_pool
 from rltool.caches import cache_folder
 
 SYMBOL_PREFIX = "rltool_"
@@ -28,10 +28,10 @@ class Library:
         kernel = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
         self.run, self._serve = kernel(self.address("run")), kernel(self.address("serve"))
         # Through a method, so that the code lives as long as a helper runs it.
-        self.seats = seats.Seats(self._help)
+        self.thread_pool = thread_pool.ThreadPool(self._help)
 
-    def _help(self, seat: int) -> None:
-        self._serve(seat)
+    def _help(self, mailbox: int) -> None:
+        self._serve(mailbox)
 
     def address(self, kernel: str) -> int:
         """Where a kernel's code is."""
@@ -61,7 +61,7 @@ def load_library() -> Library:
 def cache_key() -> str:
     """A digest of all that decides the machine code, so that no other CPU is ever given it."""
     kernels = sorted(Path(__file__).with_name("kernels").glob("*.py"))
-    sources = [Path(machine.__file__), Path(seats.__file__), *kernels]
+    sources = [Path(machine.__file__), Path(thread_pool.__file__), *kernels]
     tools = version("numba"), version("llvmlite"), sys.implementation.cache_tag
     digest = hashlib.sha256(repr((tools, machine.TRIPLE, machine.CPU, machine.FEATURES)).encode())
     for source in sources:

@@ -12,8 +12,8 @@ from rltool.backends.native.fitting import fit
 from rltool.backends.native.library import Library
 from rltool.backends.native.passes import shorten
 from rltool.backends.native.recorder import Recording
-from rltool.backends.native.seats import CAN_SHARE, MOST_THREADS
 from rltool.backends.native.splitting import threads_for
+from rltool.backends.native.thread_pool import CAN_SHARE, MOST_THREADS
 
 _BAD_INDEX = "An index is out of range in a compiled function."
 
@@ -28,7 +28,7 @@ class Program:
         self.outputs = [tensor.numpy() for tensor in recording.outputs]
         instructions = shorten(tape.instructions)
         self.threads = threads_for(instructions, min(threads, MOST_THREADS) if CAN_SHARE else 1)
-        library.seats.fill(self.threads - 1)
+        library.thread_pool.fill(self.threads - 1)
         self.instructions = fit(tape, instructions, self.threads)
         self._table, self._memory = encode(self.instructions, library, self.threads)
         read = {view.buffer.address for each in self.instructions for view in each.inputs}

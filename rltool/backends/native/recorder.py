@@ -13,9 +13,9 @@ from rltool.backends.capturing import (
     CHANGES_ARGUMENT,
     READS_BACK,
     CaptureError,
+    OperationObserver,
     ReadBackGuard,
     Snapshot,
-    Watcher,
 )
 from rltool.backends.native.operations import LOWERINGS
 from rltool.backends.native.operations.registry import IN_PLACE_LOWERINGS
@@ -64,7 +64,7 @@ def record(function: Function, arguments: Sequence[Tensor]) -> Recording:
     return Recording(recorder.tape, arguments, outputs, names, recorder.state, recorder.snapshot)
 
 
-class _Recorder(Watcher):
+class _Recorder(OperationObserver):
     """A buffer stands for each storage. One that no recorded operation made is state."""
 
     def __init__(self, arguments: Sequence[Tensor]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ class Tape:
     def temporary(self, shape: Sequence[int], dtype: torch.dtype, kind: str = "") -> "Value":
         check_dtype(dtype)
         kind = kind or ("int" if dtype == torch.int64 else "float")
-        buffer = Buffer(self, dtype, kind, math.prod(shape))
+        buffer = TapeBuffer(dtype, kind, math.prod(shape), tape=self)
         return Value(buffer, 0, tuple(shape), contiguous_strides(shape))
 
     def pin(self, tensor: Tensor) -> "Value":
@@ -61,9 +62,8 @@ class Tape:
         storage = tensor.untyped_storage()
         self.pinned.append(storage)
         size = storage.nbytes() // tensor.itemsize
-        return view_of(
-            tensor, Buffer(self, tensor.dtype, STORED_AS[tensor.dtype], size, storage.data_ptr())
-        )
+        kind, address = STORED_AS[tensor.dtype], storage.data_ptr()
+        return view_of(tensor, TapeBuffer(tensor.dtype, kind, size, address, tape=self))
 
     def literal(self, array: np.ndarray, dtype: torch.dtype) -> "Value":
         """A copy of an array, as it is now."""
@@ -72,7 +72,7 @@ class Tape:
         with np.errstate(over="ignore"):
             array = np.array(array, stored, order="C")
         self.pinned.append(array)
-        buffer = Buffer(self, dtype, kind, array.size, array.ctypes.data)
+        buffer = TapeBuffer(dtype, kind, array.size, array.ctypes.data, tape=self)
         return Value(buffer, 0, array.shape, contiguous_strides(array.shape))
 
     def convert(self, operand: "Operand", dtype: torch.dtype) -> "Value":
@@ -89,10 +89,16 @@ class Tape:
         return self.convert(fill, dtype).expand(tuple(shape)).clone()
 
 
+@dataclass(eq=False, slots=True, kw_only=True)
+class TapeBuffer(Buffer):
+    tape: Tape  # on which operations on its values are written
+
+
 class Value(View):
     """A view that does arithmetic: each operation adds instructions, and returns a temporary."""
 
     __slots__ = ()
+    buffer: TapeBuffer
 
     @property
     def tape(self) -> Tape:

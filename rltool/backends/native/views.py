@@ -3,12 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import torch
-
-if TYPE_CHECKING:
-    from rltool.backends.native.tape import Tape
 
 Shape = tuple[int, ...]
 
@@ -23,7 +20,6 @@ class Buffer:
     Unless it is `overwritten`, no element changes once it has a value.
     """
 
-    tape: "Tape"
     dtype: torch.dtype
     kind: str
     size: int

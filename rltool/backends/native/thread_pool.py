@@ -1,4 +1,4 @@
-"""The helper threads of this process, and the seats at which they are offered work."""
+"""The helper threads of this process, and the mailboxes in which they are offered work."""
 
 import ctypes
 import os
@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 
 MOST_THREADS = 16
-SEAT_BYTES = 128  # so that no two share a cache line
-# A seat's words: its state, a lock to sleep on, and the C functions that the kernels need.
+MAILBOX_BYTES = 128  # so that no two share a cache line
+# A mailbox's words: its state, a lock to sleep on, and the C functions that the kernels need.
 STATE, LOCK, ACQUIRE, RELEASE, YIELD = range(5)
 IDLE, ASLEEP = 0, 1
 
 CAN_SHARE = hasattr(os, "sched_yield")
 
 
-class Seats:
+class ThreadPool:
     """`serve` is the kernel that a helper runs, for good. One that has no work sleeps."""
 
     def __init__(self, serve: Any) -> None:
         self._serve, self._taken, self._starting = serve, 0, threading.Lock()
-        memory = np.zeros((MOST_THREADS + 1) * SEAT_BYTES, np.uint8)
-        aligned = memory[-memory.ctypes.data % SEAT_BYTES :][: MOST_THREADS * SEAT_BYTES]
+        memory = np.zeros((MOST_THREADS + 1) * MAILBOX_BYTES, np.uint8)
+        aligned = memory[-memory.ctypes.data % MAILBOX_BYTES :][: MOST_THREADS * MAILBOX_BYTES]
         self._words = aligned.view(np.int64).reshape(MOST_THREADS, -1)
         self.address = aligned.ctypes.data
         if CAN_SHARE:
@@ -32,16 +32,19 @@ class Seats:
         """Starts helpers until there are that many."""
         python = ctypes.pythonapi  # whose locks need no GIL, and exist on every system
         with self._starting:
-            for seat in self._words[self._taken : count]:
-                seat[LOCK] = ctypes.PYFUNCTYPE(ctypes.c_void_p)(
+            for mailbox in self._words[self._taken : count]:
+                mailbox[LOCK] = ctypes.PYFUNCTYPE(ctypes.c_void_p)(
                     ("PyThread_allocate_lock", python)
                 )()
-                seat[ACQUIRE] = _address(python.PyThread_acquire_lock)
-                seat[RELEASE] = _address(python.PyThread_release_lock)
-                seat[YIELD] = _address(ctypes.CDLL(None).sched_yield)
-                python.PyThread_acquire_lock(ctypes.c_void_p(int(seat[LOCK])), 1)
+                mailbox[ACQUIRE] = _address(python.PyThread_acquire_lock)
+                mailbox[RELEASE] = _address(python.PyThread_release_lock)
+                mailbox[YIELD] = _address(ctypes.CDLL(None).sched_yield)
+                python.PyThread_acquire_lock(ctypes.c_void_p(int(mailbox[LOCK])), 1)
                 threading.Thread(
-                    target=self._serve, args=(seat.ctypes.data,), name="rltool-kernels", daemon=True
+                    target=self._serve,
+                    args=(mailbox.ctypes.data,),
+                    name="rltool-kernels",
+                    daemon=True,
                 ).start()
                 self._taken += 1
 

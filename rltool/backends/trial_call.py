@@ -12,27 +12,27 @@ from rltool.backends.capturing import (
     CHANGES_ARGUMENT,
     READS_BACK,
     CaptureError,
+    OperationObserver,
     ReadBackGuard,
     Snapshot,
-    Watcher,
 )
 
 _TAKE_INDICES = {"index", "index_put", "index_put_"}
 _WRITTEN_UNDECLARED = {"running_mean", "running_var"}  # by batch normalization
 
 
-def rehearse(function: Function, arguments: Sequence[Tensor]) -> tuple[list[Tensor], Snapshot]:
+def try_call(function: Function, arguments: Sequence[Tensor]) -> tuple[list[Tensor], Snapshot]:
     """The function's state, and what undoes a call. This one is undone already."""
-    rehearsal = _Rehearsal(arguments)
+    trial = _Trial(arguments)
     try:
-        with ReadBackGuard(), rehearsal:
+        with ReadBackGuard(), trial:
             function(*(argument.detach() for argument in arguments))
     finally:
-        rehearsal.snapshot.restore()
-    return rehearsal.state, rehearsal.snapshot
+        trial.snapshot.restore()
+    return trial.state, trial.snapshot
 
 
-class _Rehearsal(Watcher):
+class _Trial(OperationObserver):
     """A storage that is no argument, and that no operation made, is state."""
 
     def __init__(self, arguments: Sequence[Tensor]) -> None:
