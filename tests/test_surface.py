@@ -33,6 +33,7 @@ METHODS = {
     "agents.OffPolicyAgent": """usual_components set_replay update value_of transitions_of
         value_metrics estimate_values""",
     "backends.Backend": "compile",
+    "backends.CompiledFunction": "scan",
     "backends.Step": "scan",
     "envs.BatchedEnv": "reset step close snapshot restore",
     "memories.RandomMemory": "create_tensor add sample update_priorities clear save load",
@@ -48,7 +49,7 @@ METHODS = {
     "trainers.Watcher": "started progressed",
 }
 # Users are handed these, and do not build them.
-NOT_BUILT = {"Backend", "BatchedEnv", "Step", "TrainedPolicy", "TrainedTeam"}
+NOT_BUILT = {"Backend", "BatchedEnv", "CompiledFunction", "Step", "TrainedPolicy", "TrainedTeam"}
 
 
 @cache

@@ -2,12 +2,14 @@
 
 import torch
 
-from rltool.backends.base import Backend, Step
+from rltool.backends.base import Backend, CompiledFunction
 from rltool.backends.cuda_graph import CudaGraphBackend
 from rltool.backends.eager import EagerBackend
 from rltool.errors import UsageError, suggest
 
-__all__ = ["Backend", "Step", "make_backend"]
+__all__ = ["Backend", "CompiledFunction", "Step", "make_backend"]
+
+Step = CompiledFunction  # its name in the first release
 
 BACKENDS = ("auto", "eager", "native", "cuda_graph")
 

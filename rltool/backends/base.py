@@ -1,23 +1,25 @@
-"""What every backend offers: `compile`, and the step that it returns."""
+"""What every backend offers: `compile`, and the function that it returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
 import numpy as np
 from torch import Tensor
+
+from rltool.backends.trees import flatten, rebuild
 
 Array = Tensor | np.ndarray
 Outputs = tuple[Tensor, ...] | dict[str, Tensor]
 Function = Callable[..., Outputs]
 
 
-class Step(Protocol):
-    """A compiled function. Its outputs are of the kind of its first argument, NumPy or torch."""
+class CompiledFunction(Protocol):
+    """Its outputs are of the kind of its first array, NumPy or torch."""
 
-    def __call__(self, *arrays: Array) -> Any:
+    def __call__(self, *arrays: Any) -> Any:
         """Run the function once. The outputs are valid only until the next call."""
 
-    def scan(self, *stacked: Array) -> Any:
+    def scan(self, *stacked: Any) -> Any:
         """Run the function for each index of the leading axis, and stack the outputs afresh."""
 
 
@@ -30,8 +32,45 @@ class Backend(Protocol):
     def name(self) -> str:
         """It changes if a function has to fall back to eager."""
 
-    def compile(self, function: Function) -> Step:
-        """Wrap a function that has fixed shapes and updates its state in place."""
+    def compile(self, function: Function) -> CompiledFunction:
+        """Wrap a function that has fixed shapes and updates its state in place.
+
+        Its arguments are arrays, or named, nested batches of them.
+        """
+        return _ForBatches(function, self)
+
+    def compile_flat(self, function: Function) -> CompiledFunction:
+        """The same for a function of arrays alone, which saves a microsecond in each call."""
+
+
+class _ForBatches:
+    """Compiles a function of flat arrays for each structure that the arguments come in."""
+
+    def __init__(self, function: Function, backend: Backend) -> None:
+        self._function, self._backend = function, backend
+        self._by_structure: dict[Hashable, CompiledFunction] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _ForBatches, (self._function, self._backend)  # a copy's constants are its own
+
+    def __call__(self, *arrays: Any) -> Any:
+        flat: list[Array] = []
+        return self._compiled_for(flatten(arrays, flat))(*flat)
+
+    def scan(self, *stacked: Any) -> Any:
+        flat: list[Array] = []
+        return self._compiled_for(flatten(stacked, flat)).scan(*flat)
+
+    def _compiled_for(self, structure: Hashable) -> CompiledFunction:
+        if (compiled := self._by_structure.get(structure)) is None:
+            function = self._function
+
+            def of_arrays(*arrays: Tensor) -> Outputs:
+                return function(*rebuild(structure, iter(arrays)))
+
+            of_arrays.__wrapped__ = function  # type: ignore[attr-defined]
+            compiled = self._by_structure[structure] = self._backend.compile_flat(of_arrays)
+        return compiled
 
 
 def values_of(outputs: Outputs) -> list[Tensor]:

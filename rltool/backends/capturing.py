@@ -1,5 +1,6 @@
 """What the backends that capture share: watching a trial call, and undoing it."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +20,13 @@ class CaptureError(Exception):
 
 
 def name_of(function: Function) -> str:
-    return getattr(getattr(function, "func", function), "__qualname__", "a function")
+    return getattr(innermost(function), "__qualname__", "a function")
+
+
+def innermost(function: Function) -> Function:
+    """The author's own, under any decorators and `functools.partial`."""
+    function = inspect.unwrap(function)
+    return getattr(function, "func", function)
 
 
 class OperationObserver(TorchDispatchMode):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rltool.backends.base import Function, Outputs, names_of, packed, values_of
+from rltool.backends.base import Backend, Function, Outputs, names_of, packed, values_of
 from rltool.backends.capturing import Addresses, CaptureError, name_of
 from rltool.backends.eager import EagerStep
 from rltool.backends.trial_call import try_call
@@ -22,14 +22,14 @@ _capturing = threading.Lock()  # beginning a capture synchronizes the GPU, which
 Replay = Callable[[], None]
 
 
-class CudaGraphBackend:
+class CudaGraphBackend(Backend):
     name = "cuda_graph"
     reason = "as asked"
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
 
-    def compile(self, function: Function) -> EagerStep:
+    def compile_flat(self, function: Function) -> EagerStep:
         return EagerStep(Graphs(function), self._device)
 
 

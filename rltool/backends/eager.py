@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltool.backends.base import Array, Function, names_of, packed, scan_length, values_of
+from rltool.backends.base import Array, Backend, Function, names_of, packed, scan_length, values_of
 
 
 def as_tensor(array: Array) -> Tensor:
@@ -51,7 +51,7 @@ def _like_first(arrays: tuple[Array, ...], values: list[Tensor]) -> list[Any]:
     return [value.detach() for value in values]
 
 
-class EagerBackend:
+class EagerBackend(Backend):
     """Plain PyTorch, on any device and for any module."""
 
     name = "eager"
@@ -60,5 +60,5 @@ class EagerBackend:
         self.reason = reason
         self._device = device
 
-    def compile(self, function: Function) -> EagerStep:
+    def compile_flat(self, function: Function) -> EagerStep:
         return EagerStep(function, self._device)

@@ -16,6 +16,7 @@ from rltool.backends.capturing import (
     ReadBackGuard,
     Snapshot,
 )
+from rltool.backends.python_state import python_state_unchanged
 
 _TAKE_INDICES = {"index", "index_put", "index_put_"}
 _WRITTEN_UNDECLARED = {"running_mean", "running_var"}  # by batch normalization
@@ -25,7 +26,7 @@ def try_call(function: Function, arguments: Sequence[Tensor]) -> tuple[list[Tens
     """The function's state, and what undoes a call. This one is undone already."""
     trial = _Trial(arguments)
     try:
-        with ReadBackGuard(), trial:
+        with python_state_unchanged(function), ReadBackGuard(), trial:
             function(*(argument.detach() for argument in arguments))
     finally:
         trial.snapshot.restore()

@@ -33,7 +33,7 @@ class Actor:
         self._policy, self._extras = policy, extras
         self._carry = policy.initial_carry(rows)
         self._silence = np.zeros((rows, policy.head.noise_size), np.float32)
-        self._compiled = backend.compile(self._act)
+        self._compiled = backend.compile_flat(self._act)
 
     def act(
         self, observation: Observation, first: Array, noise: np.ndarray | None = None

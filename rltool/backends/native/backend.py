@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltool.backends.base import Array, Function, packed, scan_length
+from rltool.backends.base import Array, Backend, Function, packed, scan_length
 from rltool.backends.capturing import CaptureError, name_of
 from rltool.backends.eager import EagerStep, as_tensor
 from rltool.backends.native.check import check
@@ -30,7 +30,7 @@ _LARGE_PRODUCTS = 2e6  # multiply-adds for each operation that PyTorch would dis
 _form_of = attrgetter("shape", "dtype")
 
 
-class NativeBackend:
+class NativeBackend(Backend):
     """Unless it is `strict`, a function that cannot be captured runs in PyTorch."""
 
     def __init__(self, reason: str, strict: bool) -> None:
@@ -44,7 +44,7 @@ class NativeBackend:
             return "native"
         return "native+eager" if self._captured else "eager"
 
-    def compile(self, function: Function) -> "NativeStep":
+    def compile_flat(self, function: Function) -> "NativeStep":
         return NativeStep(function, self)
 
     def capture(self, function: Function, arrays: Sequence[Array]) -> Program | None:

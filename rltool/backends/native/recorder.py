@@ -21,6 +21,7 @@ from rltool.backends.native.operations import LOWERINGS
 from rltool.backends.native.operations.registry import IN_PLACE_LOWERINGS
 from rltool.backends.native.tape import Tape, Value, check_dtype, view_of
 from rltool.backends.native.views import Buffer
+from rltool.backends.python_state import python_state_unchanged
 
 # Operations whose results depend on no tensor's values, and those that leave theirs undefined.
 _FACTORIES = {
@@ -51,7 +52,7 @@ def record(function: Function, arguments: Sequence[Tensor]) -> Recording:
     """Calls the function, and puts back the state that it changed."""
     recorder = _Recorder(arguments)
     try:
-        with ReadBackGuard(), recorder:
+        with python_state_unchanged(function), ReadBackGuard(), recorder:
             returned = function(*(argument.detach() for argument in arguments))
     finally:
         recorder.snapshot.restore()

@@ -1,7 +1,7 @@
 """Running the pieces of one instruction on several threads.
 
-Each helper thread has a mailbox, whose first word is IDLE, ASLEEP, the address of a piece that is on
-offer, or that address plus one while the helper runs it. Whoever offers a piece takes it back if
+Each helper thread has a mailbox, whose first word is IDLE, ASLEEP, the address of a piece that is
+on offer, or that address plus one while the helper runs it. Whoever offers a piece takes it back if
 the helper has not come, so a busy machine costs the second thread and nothing more.
 """
 
