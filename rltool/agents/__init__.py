@@ -3,11 +3,16 @@
 from rltool.agents.a2c import A2C
 from rltool.agents.amp import AMP
 from rltool.agents.base.agent import Agent, AgentSettings
-from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings
+from rltool.agents.base.critics import Critics
+from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings, Transitions
 from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
+from rltool.agents.base.replay_actor_critic import ReplayActorCritic, ReplayActorCriticSettings
+from rltool.agents.base.rollout import RolloutAgent
+from rltool.agents.base.samples import Samples
 from rltool.agents.cem import CEM
 from rltool.agents.dqn import DDQN, DQN
-from rltool.agents.ppo import PPO, RPO
+from rltool.agents.ppo import PPO
+from rltool.agents.rpo import RPO
 from rltool.agents.sac import SAC
 from rltool.agents.tabular import SARSA, QLearning
 from rltool.agents.td3 import DDPG, TD3
@@ -31,9 +36,15 @@ __all__ = [
     "TRPO",
     "Agent",
     "AgentSettings",
+    "Critics",
     "OffPolicyAgent",
     "OffPolicySettings",
     "OnPolicyAgent",
     "OnPolicySettings",
     "QLearning",
+    "ReplayActorCritic",
+    "ReplayActorCriticSettings",
+    "RolloutAgent",
+    "Samples",
+    "Transitions",
 ]

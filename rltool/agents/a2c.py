@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
-from rltool.agents.base.rollout import Samples
+from rltool.agents.base.samples import Samples
 from rltool.functional import masked_mean, squared_error, standardize
 from rltool.settings import Fraction, NonNegative, Positive
 
@@ -44,13 +44,14 @@ class A2C(OnPolicyAgent):
         self.optimizer = self.build_optimizer(
             self.parameters(), epsilon=1e-5, max_grad_norm=self.settings.max_grad_norm
         )
-        self._compiled_step = self.backend.compile(self._gradient_step)
+        self._gradient_step = self.compile_descent(self.losses, self.optimizer)
 
     def improve(self, samples: Samples) -> dict[str, float]:
-        return self.finish_epoch(self._compiled_step.scan(*self.deal(samples, self.minibatches())))
+        (whole_rollout,) = self.shuffled_epochs(samples, self.minibatches(), count=1)
+        return self.finish_epoch(self._gradient_step.scan(whole_rollout))
 
-    def _gradient_step(self, mask: Tensor, *tensors: Tensor) -> dict[str, Tensor]:
-        settings, batch = self.settings, self.batch_of(tensors)
+    def losses(self, batch: Samples) -> dict[str, Tensor]:
+        settings, mask = self.settings, batch.mask
         output, value = self.forward(batch)
         log_prob, entropies = self.assess(output, batch)
         advantage = batch.advantage
@@ -61,7 +62,6 @@ class A2C(OnPolicyAgent):
         value_loss = masked_mean(squared_error(value, batch.value_target), mask)
         entropy = masked_mean(entropies, mask)
         loss = policy_loss + settings.value_weight * value_loss - settings.entropy_weight * entropy
-        self.optimizer.minimize(loss)
         return {
             "loss/total": loss,
             "loss/policy": policy_loss,

@@ -6,27 +6,30 @@ not least squares, and the style reward is `-log(1 - D)`.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from rltool.agents.base.agent import Agent
-from rltool.agents.base.components import Components
+from rltool.agents.base.agent import Store
 from rltool.agents.ppo import PPO, PPOSettings
 from rltool.arrays import Array, Observation, like
 from rltool.errors import UsageError
 from rltool.memories import RandomMemory
-from rltool.models import MLP
+from rltool.models import (
+    MLP,
+)
+from rltool.policy.encoder import Encoder
 from rltool.policy.networks import make_network
-from rltool.policy.placement import choose_backend
 from rltool.preprocessors import RunningStandardScaler
+from rltool.seeding import derive_generator, derive_seed, global_streams_seeded
 from rltool.settings import Count, NonNegative, Positive
-from rltool.spaces import ActionCodec, Layout
+from rltool.spaces import Layout
 from rltool.storage import Recipe
 
 if TYPE_CHECKING:
@@ -57,25 +60,14 @@ class AMPSettings(PPOSettings):
     """How many of its own past motions the agent keeps for the discriminator."""
 
 
-class AMP(Agent):
+class AMP(PPO):
     """The env gives `info["amp_obs"]`; `collect_reference_motions(n)` gives `n` to compare with."""
 
     Settings = AMPSettings
     roles = (*PPO.roles, "discriminator")
     env_attributes = ("amp_observation_space", "collect_reference_motions")
-    can_be_recurrent = measures_kl = True
-    default_num_envs = PPO.default_num_envs
+    can_be_data_parallel = False
     settings: AMPSettings
-
-    @classmethod
-    def default_components(cls, observations: Layout) -> dict[str, Any]:
-        return PPO.default_components(observations)
-
-    @classmethod
-    def check(
-        cls, settings: Any, components: Components, observations: Layout, actions: ActionCodec
-    ) -> None:
-        PPO.check(settings, components, observations, actions)
 
     def __init__(
         self,
@@ -93,14 +85,6 @@ class AMP(Agent):
             )
         super().__init__(observation_space, action_space, **options)
         settings = self.settings
-        self.ppo = ppo = PPO(observation_space, action_space, **self._options_for_ppo(options))
-        self.policy, self.actor, self.memory = ppo.policy, ppo.actor, ppo.memory
-        self.device, self.learn_step, self.scheduler = ppo.device, ppo.learn_step, ppo.scheduler
-        self.models |= ppo.models
-        self.backend = choose_backend(
-            options.get("backend", "auto"), ppo.device, *self.models.values()
-        )
-
         self._shape: tuple[int, ...] = amp_observation_space.shape  # type: ignore[union-attr, assignment]
         self._size, self._collect_references = math.prod(self._shape), collect_reference_motions
         self.watched_info = {"amp_obs": self._shape}
@@ -112,65 +96,65 @@ class AMP(Agent):
 
         layers = {"_target_": MLP, "hidden": settings.discriminator_hidden, "activation": "relu"}
         usual = Recipe.of(layers, "agent.discriminator", leading=2)
-        with self.seeded():
-            source = self.source_of("discriminator") if self.own_models else usual
-            self.discriminator = make_network(source, "discriminator", self._size, 1, "vector")
+        source = self.source_of("discriminator") if self.own_models else usual
+        motions = Layout.of(spaces.Box(-np.inf, np.inf, (self._size,)), "motion")
+        with global_streams_seeded(derive_seed(self.seed, "weights", 1)):
+            self.discriminator = make_network(
+                source, "discriminator", 1, Encoder(motions, None, False, 1)
+            )
         self.adopt("discriminator", self.discriminator)
         self.discriminator_optimizer = self.build_optimizer(
             self.discriminator.parameters(), settings.discriminator_learning_rate
         )
-        self._compiled_step = self.backend.compile(self._gradient_step)
-
-    def _options_for_ppo(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        own = AMPSettings.__annotations__.keys()
-        models = {role: self.own_models[role] for role in PPO.roles} if self.own_models else None
-        shared = {name: value for name, value in options.items() if name not in own}
-        return shared | {"models": models, "seed": self.seed}
-
-    def use_action_masks(self, masked: bool) -> None:
-        self.ppo.use_action_masks(masked)
+        self._motion_generator = derive_generator(self.seed, "learn")
+        self._discriminator_step = self.backend.compile(self._discriminator_gradient_step)
 
     def prepare(self, n_steps: int) -> None:
-        self.ppo.prepare(n_steps)
+        super().prepare(n_steps)
         self.motion_memory.grow(self.memory.memory_size)
 
-    def record(self, observation: Observation, acted: tuple[Array, ...], step: "Step") -> None:
-        self.ppo.record(observation, acted, step)
+    def record(
+        self,
+        observation: Observation,
+        acted: tuple[Array, ...],
+        step: "Step",
+        store: Store | None = None,
+    ) -> None:
+        super().record(observation, acted, step, store)
         motion = step.extras["amp_obs"].reshape(self.num_envs, -1)
         self.motion_memory.add({"motion": motion, "valid": step.valid})
-        self.timesteps = self.ppo.timesteps
 
     def learn(self) -> dict[str, float]:
-        if self.ppo.drop_idle_rollout():
+        if self.drop_idle_rollout():
             return {}
         self.discriminator_optimizer.reclaim()
-        settings, memory = self.settings, self.memory
-        motions = self.motion_memory.latest("motion", memory.steps)
-        metrics = self._train_discriminator(motions[memory["valid"]])
+        valid = self.memory["valid"]
+        metrics = self._train_discriminator(self._rollout_motions()[valid])
+        metrics["amp/style_reward"] = self._style_rewards()[valid].mean().item()
+        return metrics | super().learn()
 
-        with torch.no_grad():
-            logits = self.discriminator(self.motion_scaler(motions.flatten(0, 1)))
-        style = softplus(logits).clamp(max=_MOST_STYLE_REWARD).view_as(memory["reward"])
-        metrics["amp/style_reward"] = style[memory["valid"]].mean().item()
-        memory["reward"].mul_(settings.task_weight).add_(settings.style_weight * style)
-        self.ppo.budget = self.budget
-        metrics |= self.ppo.learn()
-        self.updates = self.ppo.updates
-        self.apply_rate()
-        return metrics
+    def rollout_rewards(self) -> Tensor:
+        task, style = super().rollout_rewards(), self._style_rewards()
+        return self.settings.task_weight * task + self.settings.style_weight * style
 
-    def estimate_values(self, observations: Any) -> np.ndarray:
-        """The expected discounted sum of the weighted task and style rewards."""
-        return self.ppo.estimate_values(observations)
+    def _rollout_motions(self) -> Tensor:
+        return self.motion_memory.latest("motion", self.memory.steps)
+
+    @torch.no_grad()
+    def _style_rewards(self) -> Tensor:
+        logits = self.discriminator(self.motion_scaler(self._rollout_motions().flatten(0, 1)))
+        return softplus(logits).clamp(max=_MOST_STYLE_REWARD).view(-1, self.num_envs)
 
     def _train_discriminator(self, recent: Tensor) -> dict[str, float]:
         shape = (self.settings.discriminator_updates, self.settings.discriminator_batch_size)
         past = self.motion_memory["motion"][self.motion_memory["valid"]]
-        drawn = [each[self.generator.integers(len(each), size=shape)] for each in (recent, past)]
+        drawn = [
+            each[self._motion_generator.integers(len(each), size=shape)] for each in (recent, past)
+        ]
         own = torch.cat(drawn, 1)
         references = self._references(2 * math.prod(shape)).view_as(own)
         self.motion_scaler.update(torch.cat([own, references]))
-        results = self._compiled_step.scan(own, references)
+        results = self._discriminator_step.scan(own, references)
         return {name: values.mean().item() for name, values in results.items()}
 
     def _references(self, count: int) -> Tensor:
@@ -182,7 +166,7 @@ class AMP(Agent):
             )
         return motions.reshape(count, -1)
 
-    def _gradient_step(self, own: Tensor, references: Tensor) -> dict[str, Tensor]:
+    def _discriminator_gradient_step(self, own: Tensor, references: Tensor) -> dict[str, Tensor]:
         references = self.motion_scaler(references).requires_grad_()
         own_logits = self.discriminator(self.motion_scaler(own))
         reference_logits = self.discriminator(references)
@@ -194,13 +178,23 @@ class AMP(Agent):
         )
         return {"loss/discriminator": loss, "loss/gradient_penalty": penalty}
 
-    def stateful_parts(self) -> dict[str, Any]:
-        own = {name: part for name, part in super().stateful_parts().items() if name != "ppo"}
-        return self.ppo.stateful_parts() | own
+    @property
+    def ppo(self) -> PPO:
+        """In the first release, AMP held a PPO under this name."""
+        return self
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"ppo": self.ppo.progress()}
+        return super().state_dict() | {
+            "motion_generator": self._motion_generator.bit_generator.state
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.ppo.load_progress(state["ppo"])
+        self._motion_generator.bit_generator.state = self.upgraded_state(state)["motion_generator"]
+
+    def upgraded_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        """The first release kept the progress of AMP's PPO apart from its own."""
+        state = super().upgraded_state(state)
+        if "ppo" in state:
+            state |= {"motion_generator": state["generator"]} | state.pop("ppo")
+        return state

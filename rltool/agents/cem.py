@@ -4,21 +4,17 @@ It fits the policy's probabilities to the elite's actions, and not a distributio
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from rltool.agents.base.agent import Agent, AgentSettings
-from rltool.agents.base.components import Components, usual_model
+from rltool.agents.base.agent import AgentSettings
 from rltool.agents.base.minibatches import Minibatches
-from rltool.agents.base.rollout import check_rollout_memory, make_room
+from rltool.agents.base.rollout import RolloutAgent
 from rltool.functional import discounted_sums, masked_mean
-from rltool.models import StochasticHead
-from rltool.models.model import usual_head
+from rltool.models.modes import batch_statistics
 from rltool.settings import Count, Fraction, Positive
-from rltool.spaces import ActionCodec, Layout
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -40,39 +36,22 @@ class CEMSettings(AgentSettings):
     """Steps of each env between looks at how many episodes have ended."""
 
 
-class CEM(Agent):
+class Steps(NamedTuple):
+    action: Tensor
+    observation: list[Tensor]
+    mask: Any = None
+
+
+class CEM(RolloutAgent):
     Settings = CEMSettings
-    default_num_envs = 8
     settings: CEMSettings
-
-    @classmethod
-    def default_components(cls, observations: Layout) -> dict[str, Any]:
-        return {
-            "model": usual_model(observations),
-            "memory": {"_target_": "rltool.memories.RandomMemory"},
-            "noise": "it explores by sampling from its policy",
-            "preprocessor": {"observations": "standard"},
-            "scheduler": {"_target_": "rltool.schedulers.Constant"},
-        }
-
-    @classmethod
-    def check(
-        cls, settings: Any, components: Components, observations: Layout, actions: ActionCodec
-    ) -> None:
-        check_rollout_memory(cls.__name__, components)
 
     def __init__(
         self, observation_space: "Space[Any]", action_space: "Space[Any]", **options: Any
     ) -> None:
         super().__init__(observation_space, action_space, **options)
-        self.set_policy(self.own_head(StochasticHead) or usual_head(self.actions))
-        self.learn_step = self.settings.learn_step
-        self.set_memory(self.learn_step)
         self.optimizer = self.build_optimizer(self.policy.parameters())
         self._compiled_step = self.backend.compile(self._gradient_step)
-
-    def prepare(self, n_steps: int) -> None:
-        make_room(self.memory, n_steps)
 
     def learn(self) -> dict[str, float]:
         self.check_collected()
@@ -84,12 +63,12 @@ class CEM(Agent):
         elite, threshold = self._elite_steps(finished, ended)
 
         self.advance_schedule()
-        tensors = [memory[name].flatten(0, 1) for name in ("action", *self.observation_names)]
+        observation = [memory[name].flatten(0, 1) for name in self.columns.observation]
+        steps = Steps(memory["action"].flatten(0, 1), observation)
         minibatches = Minibatches(elite, settings.batch_size)
-        for _ in range(settings.epochs):
-            mask, gathered = minibatches.epoch(tensors, self.generator)
-            metrics = self.finish_epoch(self._compiled_step.scan(self.for_backend(mask), *gathered))
-        self.policy.encoder.update([memory[name][finished] for name in self.observation_names])
+        for epoch in self.shuffled_epochs(steps, minibatches, settings.epochs):
+            metrics = self.finish_epoch(self._compiled_step.scan(epoch))
+        self.update_scalers(lambda name: memory[name][finished])
         self._keep_only(memory["valid"] & ~finished)
         return metrics | {"policy/elite_return": threshold}
 
@@ -112,13 +91,13 @@ class CEM(Agent):
         for step in running.any(1).nonzero()[:, 0].tolist():
             memory.add({name: column[step] for name, column in columns.items()})
 
-    def _gradient_step(
-        self, mask: Tensor, action: Tensor, *observation: Tensor
-    ) -> dict[str, Tensor]:
+    def _gradient_step(self, batch: Steps) -> dict[str, Tensor]:
         policy = self.policy
-        output = policy.network(*policy.encoder(observation))
-        log_prob, entropy = policy.head.assess(output, action, policy.legal(observation))
-        loss = -masked_mean(log_prob, mask)
+        with batch_statistics(policy.network):
+            output = policy.network(*policy.encoder(batch.observation))
+        log_prob, entropy = policy.head.assess(
+            output, batch.action, policy.legal(batch.observation)
+        )
+        loss = -masked_mean(log_prob, batch.mask)
         self.optimizer.minimize(loss)
-        with torch.no_grad():
-            return {"loss/total": loss, "policy/entropy": masked_mean(entropy, mask)}
+        return {"loss/total": loss, "policy/entropy": masked_mean(entropy.detach(), batch.mask)}

@@ -5,19 +5,27 @@ Hasselt et al. 2016, https://arxiv.org/abs/1509.06461
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from rltool.agents.base.components import Components, check_noise, usual_model
-from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings
+from rltool.agents.base.components import (
+    Components,
+    check_noise,
+    usual_model,
+)
+from rltool.agents.base.critics import Critics, CriticSettings
+from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings, Transitions
 from rltool.arrays import Array
 from rltool.errors import UsageError
-from rltool.functional import huber_loss
-from rltool.models import QHead
+from rltool.memories.draw import Draw
+from rltool.models import (
+    QHead,
+)
+from rltool.models.modes import batch_statistics
 from rltool.optim import Targets
 from rltool.policy.encoder import Features
 from rltool.settings import Count, Positive, Share
@@ -28,7 +36,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True)
-class DQNSettings(OffPolicySettings):
+class DQNSettings(CriticSettings, OffPolicySettings):
     batch_size: Count = 128
     updates_per_timestep: Positive = 0.25
     target_interval: Count | None = None
@@ -71,6 +79,7 @@ class DQN(OffPolicyAgent):
     ) -> None:
         super().check(settings, components, observations, actions)
         check_noise(components.noise, actions)
+        settings.describe_value_head()
         if settings.tau and settings.target_interval:
             raise UsageError(
                 "agent.tau moves the target after each update, and agent.target_interval copies it "
@@ -81,14 +90,17 @@ class DQN(OffPolicyAgent):
         self, observation_space: "Space[Any]", action_space: "Space[Any]", **options: Any
     ) -> None:
         super().__init__(observation_space, action_space, **options)
-        self.own_head(QHead)
-        self.set_policy(QHead(self.actions, self.settings.dueling))
-        self.set_replay()
         self.optimizer = self.build_optimizer(
             self.policy.parameters(), max_grad_norm=self.settings.max_grad_norm
         )
         self.targets = Targets([self.policy.network], [self.optimizer])
+        self.q = Critics([self.policy.network], self.policy.head.values, choices=self.policy.head)
+        self.target_q = self.q.with_networks([*self.targets])
         self._compiled_step = self.backend.compile(self._gradient_step)
+
+    def choose_head(self) -> QHead:
+        self.own_head(QHead)  # which refuses a model with any other
+        return QHead(self.actions, self.settings.dueling, self.settings.describe_value_head())
 
     def before_updates(self) -> None:
         super().before_updates()
@@ -96,26 +108,40 @@ class DQN(OffPolicyAgent):
         if not self.settings.tau and self.timesteps // interval > self._learned_at // interval:
             self.targets.follow()
 
-    def update(self, batches: Sequence[Array]) -> Mapping[str, Array]:
-        return self._compiled_step.scan(*batches)
+    def improve(self, draw: Draw) -> Mapping[str, Array]:
+        return self._compiled_step.scan(draw)
 
-    def value_of(self, features: Features) -> Tensor:
-        return self.policy.head(self.policy.network(*features)).amax(-1)
-
-    def _gradient_step(self, *tensors: Tensor) -> dict[str, Tensor]:
-        batch, head, network = self.transitions_of(tensors), self.policy.head, self.policy.network
+    def _gradient_step(self, draw: Draw) -> dict[str, Tensor]:
+        batch, head = self.transitions(draw), self.q.head
         with torch.no_grad():
-            next_values = head(self.targets[0](*batch.next_features))
-            scores = head(network(*batch.next_features)) if self.settings.double else next_values
-            next_value = next_values.gather(-1, head.best(scores, batch.next_legal)).squeeze(-1)
-            target = batch.reward + batch.discount * next_value
-
-        value = head(network(*batch.features)).gather(-1, head.index(batch.action)).squeeze(-1)
-        loss = batch.mean(huber_loss(value, target))
+            target = self.critic_target(batch)
+        with batch_statistics(self.policy.network):
+            outputs = self.q(batch.features, batch.action)
+        loss = self.critic_loss(batch, outputs, target)
         self.optimizer.minimize(loss)
         if self.settings.tau:
             self.targets.follow(self.settings.tau)
-        return {"loss/total": loss} | self.value_metrics(batch, value, target)
+        return {"loss/total": loss} | self.value_metrics(
+            batch, head.value(outputs.squeeze(0)), head.value(target)
+        )
+
+    def critic_target(self, batch: Transitions) -> Tensor:
+        """`[batch, size]`, where the size of a scalar critic is 1."""
+        head, next_outputs = self.q.head, self.target_q.of_every_action(batch.next_features)
+        scored = (
+            self.q.of_every_action(batch.next_features) if self.settings.double else next_outputs
+        )
+        best = self.policy.head.best(head.value(scored.squeeze(0)), batch.next_legal)
+        return head.target(
+            self.q.of_choice(next_outputs, best).squeeze(0), batch.reward, batch.discount
+        )
+
+    def critic_loss(self, batch: Transitions, outputs: Tensor, target: Tensor) -> Tensor:
+        """`outputs` are the network's for the actions that were taken: `[1, batch, size]`."""
+        return batch.mean(self.q.head.losses(outputs, target).squeeze(0))
+
+    def value_of(self, features: Features) -> Tensor:
+        return self.policy.head(self.policy.network(*features)).amax(-1)
 
 
 @dataclass(kw_only=True)

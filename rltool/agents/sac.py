@@ -5,21 +5,27 @@ actions whose bounds are -1 and 1, so the target entropy does not depend on the 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
-from rltool.agents.base.components import Components, usual_model
-from rltool.agents.base.critics import action_values, least
-from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings
+from rltool.agents.base.components import (
+    Components,
+)
+from rltool.agents.base.off_policy import Transitions
+from rltool.agents.base.replay_actor_critic import ReplayActorCritic, ReplayActorCriticSettings
 from rltool.arrays import Array
 from rltool.errors import UsageError
-from rltool.functional import squared_error
-from rltool.models import GSDEHead, VaryingGaussianHead
+from rltool.memories.draw import Draw
+from rltool.models import (
+    GSDEHead,
+    VaryingGaussianHead,
+)
 from rltool.models.gaussian import NormalHead
+from rltool.models.modes import batch_statistics
 from rltool.optim import Targets
 from rltool.policy.encoder import Features
 from rltool.settings import Count, Positive, Share
@@ -30,9 +36,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True)
-class SACSettings(OffPolicySettings):
-    critic_learning_rate: Positive | None = None
-    """By default the policy's."""
+class SACSettings(ReplayActorCriticSettings):
     tau: Share = 0.005
     """The target critics move this share of the way after each update."""
     temperature: Positive = 1.0
@@ -45,18 +49,9 @@ class SACSettings(OffPolicySettings):
     """Turns state-dependent exploration on, with fresh noise after this many steps."""
 
 
-class SAC(OffPolicyAgent):
+class SAC(ReplayActorCritic):
     Settings = SACSettings
-    roles = ("policy", "critic_1", "critic_2")
-    action_kind = "continuous"
     settings: SACSettings
-
-    @classmethod
-    def default_components(cls, observations: Layout) -> dict[str, Any]:
-        return cls.usual_components() | {
-            "model": usual_model(observations, hidden=[256, 256], activation="relu"),
-            "noise": "it explores by sampling from its policy",
-        }
 
     @classmethod
     def check(
@@ -70,71 +65,91 @@ class SAC(OffPolicyAgent):
         self, observation_space: "Space[Any]", action_space: "Space[Any]", **options: Any
     ) -> None:
         super().__init__(observation_space, action_space, **options)
-        settings, size = self.settings, self.actions.size
-        head = self._choose_head()
-        head.squashed = True
-        self.set_policy(head)
-        self.set_replay()
-        self.critics = nn.ModuleList(self.build_network(role, 1, size) for role in self.roles[1:])
-        self.critic_optimizer = self.build_optimizer(
-            self.critics.parameters(), settings.critic_learning_rate
-        )
-        self.policy_optimizer = self.build_optimizer(self.policy.parameters())
+        settings = self.settings
         self.targets = Targets([*self.critics], [self.critic_optimizer])
-
+        self.target_q = self.q.with_networks([*self.targets])
         start = torch.tensor(math.log(settings.temperature), device=self.device)
         self.log_temperature = nn.ParameterList([start])
         if settings.learn_temperature:
-            self.temperature_optimizer = self.build_optimizer(self.log_temperature.parameters())
-        self._target_entropy = -size if settings.target_entropy is None else settings.target_entropy
+            self.temperature_optimizer = self.build_optimizer(
+                self.log_temperature.parameters(), weight_decay=0.0
+            )
+        asked = settings.target_entropy
+        self.target_entropy = -self.actions.size if asked is None else asked
         self._compiled_step = self.backend.compile(self._gradient_step)
 
-    def _choose_head(self) -> NormalHead:
+    def choose_head(self) -> NormalHead:
         own, gsde_steps = self.own_head(NormalHead), self.settings.gsde_steps
         if own and gsde_steps:
             raise UsageError("Your policy model has its own spread: drop gsde_steps.")
-        if gsde_steps:
-            return GSDEHead(self.actions, gsde_steps)
-        return own or VaryingGaussianHead(self.actions)
-
-    def update(self, batches: Sequence[Array]) -> Mapping[str, Array]:
-        count, batch_size = batches[0].shape[:2]
-        noise = self.policy.head.draw(
-            self.generator, (count, 2, batch_size, self.policy.head.noise_size)
+        head = (
+            GSDEHead(self.actions, gsde_steps)
+            if gsde_steps
+            else own or VaryingGaussianHead(self.actions)
         )
-        return self._compiled_step.scan(self.for_backend(noise), *batches)
+        head.squashed = True
+        return head
 
-    def value_of(self, features: Features) -> Tensor:
-        action = self.policy.head.mean(self.policy.network(*features)).tanh()
-        return least(action_values(self.critics, self.policy, features, action))
+    def improve(self, draw: Draw) -> Mapping[str, Array]:
+        (count, batch_size), head = draw.shape, self.policy.head
+        noises = head.draw(self.generator, (count, 2, batch_size, head.noise_size))
+        next_noise, noise = noises.swapaxes(0, 1)
+        return self._compiled_step.scan(draw, next_noise, noise)
 
-    def _gradient_step(self, noise: Tensor, *tensors: Tensor) -> dict[str, Tensor]:
-        batch, policy, head = self.transitions_of(tensors), self.policy, self.policy.head
-        log_temperature = self.log_temperature[0]
+    def _gradient_step(self, draw: Draw, next_noise: Tensor, noise: Tensor) -> dict[str, Tensor]:
+        batch, network, head = self.transitions(draw), self.policy.network, self.policy.head
+        temperature = self.current_temperature
         with torch.no_grad():
-            temperature = log_temperature.exp()
-            next_action, next_log_prob = head.sample(policy.network(*batch.next_features), noise[0])
-            next_values = action_values(self.targets, policy, batch.next_features, next_action)
-            soft_value = least(next_values) - temperature * next_log_prob
-            target = batch.reward + batch.discount * soft_value
+            next_action, next_log_prob = head.sample(network(*batch.next_features), next_noise)
+            target = self.critic_target(batch, next_action, next_log_prob)
 
-        values = action_values(self.critics, policy, batch.features, batch.action)
-        critic_loss = batch.mean(sum(squared_error(value, target) for value in values) / 2)  # type: ignore[arg-type]
+        with batch_statistics(self.critics):
+            outputs = self.q(batch.critic_features, batch.action)
+        critic_loss = self.critic_loss(batch, outputs, target)
         self.critic_optimizer.minimize(critic_loss)
 
-        action, log_prob = head.sample(policy.network(*batch.features), noise[1])
-        value = least(action_values(self.critics, policy, batch.features, action))
-        policy_loss = (temperature * log_prob - value).mean()
+        with batch_statistics(network):
+            action, log_prob = head.sample(network(*batch.features), noise)
+        policy_loss = self.policy_loss(batch, action, log_prob)
         self.policy_optimizer.minimize(policy_loss)
 
         entropy = -log_prob.detach().mean()
         if self.settings.learn_temperature:
-            self.temperature_optimizer.minimize(log_temperature * (entropy - self._target_entropy))
+            self.temperature_optimizer.minimize(self.temperature_loss(entropy))
         self.targets.follow(self.settings.tau)
-        return self.value_metrics(batch, values[0], target) | {
+        return self.critic_metrics(batch, outputs, target) | {
             "loss/total": critic_loss + policy_loss,
             "loss/critic": critic_loss,
             "loss/policy": policy_loss,
             "policy/entropy": entropy,
             "policy/temperature": temperature,
         }
+
+    def critic_target(
+        self, batch: Transitions, next_action: Tensor, next_log_prob: Tensor
+    ) -> Tensor:
+        """`[batch, size]`, where the size of a scalar critic is 1."""
+        next_outputs = self.target_q.least(batch.next_critic_features, next_action)
+        entropy_bonus = -self.current_temperature * next_log_prob
+        return self.q.head.target(next_outputs, batch.reward, batch.discount, entropy_bonus)
+
+    def critic_loss(self, batch: Transitions, outputs: Tensor, target: Tensor) -> Tensor:
+        """`outputs` are the critics' for the actions that were taken: `[critics, batch, size]`."""
+        return batch.mean(self.q.head.losses(outputs, target).mean(0))
+
+    def policy_loss(self, batch: Transitions, action: Tensor, log_prob: Tensor) -> Tensor:
+        """`action` is freshly sampled, and carries the policy's gradient."""
+        return (
+            self.current_temperature * log_prob - self.q.value(batch.critic_features, action)
+        ).mean()
+
+    def temperature_loss(self, entropy: Tensor) -> Tensor:
+        return self.log_temperature[0] * (entropy - self.target_entropy)
+
+    @property
+    def current_temperature(self) -> Tensor:
+        return self.log_temperature[0].detach().exp()
+
+    def deterministic_value(self, features: Features, critic_features: Features) -> Tensor:
+        action = self.policy.head.mean(self.policy.network(*features)).tanh()
+        return self.q.value(critic_features, action)

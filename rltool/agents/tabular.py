@@ -7,16 +7,26 @@ SARSA without a next action, it takes the mean over those that it would have cho
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from rltool.agents.base.agent import Agent, AgentSettings
-from rltool.agents.base.components import Components, check_noise, is_a
-from rltool.arrays import Array, Observation, to_numpy
+from rltool.agents.base.agent import Agent, AgentSettings, Store
+from rltool.agents.base.components import (
+    Components,
+    check_noise,
+    is_a,
+)
+from rltool.arrays import Array, Observation, to_numpy, true_rows
 from rltool.errors import UsageError
-from rltool.models import QHead, Table, tabular_model
+from rltool.models import (
+    Head,
+    QHead,
+    Table,
+    tabular_model,
+)
 from rltool.settings import Count, Share
 from rltool.spaces import ActionCodec, Layout
 from rltool.spaces.treatment import VERSION_1
@@ -26,8 +36,16 @@ if TYPE_CHECKING:
 
     from rltool.envs import Step
 
-# Row, state, action, reward, terminated, truncated, next state, and its legal actions or None.
-Transition = tuple[int, int, int, float, bool, bool, int, list[bool] | None]
+
+class Transition(NamedTuple):
+    row: int
+    state: int
+    action: int
+    reward: float
+    terminated: bool
+    truncated: bool
+    next_state: int
+    next_legal: list[bool] | None
 
 
 @dataclass(kw_only=True)
@@ -74,6 +92,10 @@ class TabularAgent(Agent):
             raise UsageError(
                 f"{cls.__name__} has a row for each state. Leave agent.observe_as out."
             )
+        if settings.weight_decay or settings.betas != AgentSettings().betas:
+            raise UsageError(
+                f"{cls.__name__} has no Adam. Leave agent.betas and agent.weight_decay out."
+            )
         if components.model.name.startswith("rltool.") and not is_a(components.model, Table):
             raise UsageError(f"{cls.__name__} takes model=table. For a network, use agent=dqn.")
 
@@ -84,13 +106,18 @@ class TabularAgent(Agent):
             raise UsageError("A table is updated one entry at a time, on the CPU: use device=cpu.")
         options["device"] = "cpu"
         super().__init__(observation_space, action_space, **options)
-        self.own_head(QHead)
-        self.set_policy(QHead(self.actions), form="state")
         (self._weight,) = tabular_model(self.policy.network).parameters()
         self._table = self.table  # fetched once for each `learn`, since entries are read singly
         self.learn_step = self.settings.learn_step
         self._waiting: list[Transition] = []
         self._compiled_indices = self.backend.compile(self._indices)
+
+    def choose_head(self) -> QHead:
+        self.own_head(QHead)  # which refuses a model with any other
+        return QHead(self.actions)
+
+    def _build_around(self, head: Head) -> None:
+        self.set_policy(head, form="state")
 
     @property
     def table(self) -> np.ndarray:
@@ -104,27 +131,42 @@ class TabularAgent(Agent):
     def use_action_masks(self, masked: bool) -> None:
         self.policy.masked = masked
 
-    def record(self, observation: Observation, acted: tuple[Array, ...], step: "Step") -> None:
-        state, action, reached, *legal = self._compiled_indices(
-            to_numpy(acted[0]), *observation, *step.next_observation
-        )
-        columns = (state, action, step.reward, step.terminated, step.truncated, reached)
-        masks = legal[0].tolist() if legal else [None] * self.num_envs
-        rows = zip(range(self.num_envs), *(each.tolist() for each in columns), masks, strict=True)
-        self._waiting += [each for each, valid in zip(rows, step.valid, strict=True) if valid]
+    def record(
+        self,
+        observation: Observation,
+        acted: tuple[Array, ...],
+        step: "Step",
+        store: Store | None = None,
+    ) -> None:
+        found = self._compiled_indices(to_numpy(acted[0]), observation, step.next_observation)
+        found |= {"reward": step.reward, "terminated": step.terminated, "truncated": step.truncated}
+        columns = {name: values.tolist() for name, values in found.items()}
+        for row in true_rows(step.valid):
+            values = {"next_legal": None} | {name: each[row] for name, each in columns.items()}
+            self._waiting.append(Transition(row, **values))
         self.timesteps += step.timesteps
 
-    def _indices(self, action: torch.Tensor, *both: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        observation, reached = both[: len(both) // 2], both[len(both) // 2 :]
-        encoder, legal = self.policy.encoder, self.policy.legal(reached)
-        indices = (*encoder(observation), self.policy.head.index(action)[:, 0], *encoder(reached))
-        return indices if legal is None else (*indices, self.policy.head.allowed(legal))
+    def _indices(
+        self, action: Tensor, observation: Observation, reached: Observation
+    ) -> dict[str, Tensor]:
+        policy = self.policy
+        (state,), (next_state,) = policy.encoder(observation), policy.encoder(reached)
+        indices = {
+            "state": state,
+            "action": policy.head.index(action)[:, 0],
+            "next_state": next_state,
+        }
+        legal = policy.legal(reached)
+        return indices if legal is None else indices | {"next_legal": policy.head.allowed(legal)}
 
     def interrupt(self) -> None:
-        latest = {transition[0]: place for place, transition in enumerate(self._waiting)}
+        latest = {transition.row: place for place, transition in enumerate(self._waiting)}
         for place in latest.values():
-            transition = self._waiting[place]
-            self._waiting[place] = (*transition[:5], True, *transition[6:])
+            self._waiting[place] = self._waiting[place]._replace(truncated=True)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._waiting = list(map(Transition._make, self._waiting))  # a file holds them as lists
 
     def learn(self) -> dict[str, float]:
         if not self.timesteps:
@@ -145,15 +187,16 @@ class TabularAgent(Agent):
 
     def move_toward(self, transition: Transition, next_value: float) -> float:
         """The update that both algorithms make. Returns the temporal-difference error."""
-        _, state, action, reward, terminated, *_ = transition
+        state, action = transition.state, transition.action
         self._latest_value = value = self._table.item(state, action)
-        error = reward + (0.0 if terminated else self.settings.gamma * next_value) - value
+        future = 0.0 if transition.terminated else self.settings.gamma * next_value
+        error = transition.reward + future - value
         self._table[state, action] = value + self.scheduler.rate * error
         return error
 
     def next_values(self, transition: Transition) -> list[float]:
         """Those of the legal actions."""
-        *_, state, legal = transition
+        state, legal = transition.next_state, transition.next_legal
         return (self._table[state] if legal is None else self._table[state, legal]).tolist()
 
     def estimate_values(self, observations: Any) -> np.ndarray:
@@ -172,13 +215,13 @@ class SARSA(TabularAgent):
         errors: list[float] = []
         waiting: dict[int, Transition] = {}  # by row, until the next action is known
         for transition in transitions:
-            row, state, action, _, terminated, truncated, *_ = transition
-            if earlier := waiting.pop(row, None):
-                errors.append(self.move_toward(earlier, self._table.item(state, action)))
-            if terminated or truncated:
+            if earlier := waiting.pop(transition.row, None):
+                taken = self._table.item(transition.state, transition.action)
+                errors.append(self.move_toward(earlier, taken))
+            if transition.terminated or transition.truncated:
                 errors.append(self.move_toward(transition, self._expected_value(transition)))
             else:
-                waiting[row] = transition
+                waiting[transition.row] = transition
         return errors, list(waiting.values())
 
     def _expected_value(self, transition: Transition) -> float:

@@ -6,39 +6,43 @@ is in units where an action's bounds are -1 and 1.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from rltool.agents.base.components import Components, build, check_noise, usual_model
-from rltool.agents.base.critics import action_values, least
-from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings
+from rltool.agents.base.components import (
+    Components,
+    build,
+    check_noise,
+)
+from rltool.agents.base.off_policy import Transitions
+from rltool.agents.base.replay_actor_critic import ReplayActorCritic, ReplayActorCriticSettings
 from rltool.arrays import Array, copy_as, stack
-from rltool.functional import squared_error
+from rltool.backends.trees import unstacked
+from rltool.memories.draw import Draw
 from rltool.models import DeterministicHead
+from rltool.models.modes import batch_statistics
 from rltool.noises import Noise
 from rltool.optim import Targets
 from rltool.policy.encoder import Features
 from rltool.seeding import derive_generator
-from rltool.settings import Count, Positive, Share
+from rltool.settings import Count, Share
 from rltool.spaces import ActionCodec, Layout
 from rltool.storage import Recipe, Spec
 
 if TYPE_CHECKING:
     from gymnasium import Space
 
+
 _TARGET_NOISE = {"_target_": "rltool.noises.GaussianNoise", "std": 0.2, "clip": 0.5}
 
 
 @dataclass(kw_only=True)
-class TD3Settings(OffPolicySettings):
-    critic_learning_rate: Positive | None = None
-    """By default the policy's."""
+class TD3Settings(ReplayActorCriticSettings):
     tau: Share = 0.005
     """The targets move this share of the way after each update of the policy."""
     policy_delay_updates: Count = 2
@@ -47,17 +51,14 @@ class TD3Settings(OffPolicySettings):
     """A noise on the target's action, described as `noise` is; or null."""
 
 
-class TD3(OffPolicyAgent):
+class TD3(ReplayActorCritic):
     Settings: ClassVar[type[TD3Settings]] = TD3Settings
-    roles: ClassVar[tuple[str, ...]] = ("policy", "critic_1", "critic_2")
-    action_kind = "continuous"
     settings: TD3Settings
 
     @classmethod
     def default_components(cls, observations: Layout) -> dict[str, Any]:
-        return cls.usual_components() | {
-            "model": usual_model(observations, hidden=[256, 256], activation="relu"),
-            "noise": {"_target_": "rltool.noises.GaussianNoise"},
+        return super().default_components(observations) | {
+            "noise": {"_target_": "rltool.noises.GaussianNoise"}
         }
 
     @classmethod
@@ -73,31 +74,27 @@ class TD3(OffPolicyAgent):
     ) -> None:
         super().__init__(observation_space, action_space, **options)
         settings, size = self.settings, self.actions.size
-        self.set_policy(self.own_head(DeterministicHead) or DeterministicHead(self.actions))
-        self.set_replay()
-        self.critics = nn.ModuleList(self.build_network(role, 1, size) for role in self.roles[1:])
-        self.critic_optimizer = self.build_optimizer(
-            self.critics.parameters(), settings.critic_learning_rate
-        )
-        self.policy_optimizer = self.build_optimizer(self.policy.parameters())
         self.targets = Targets(
             [self.policy.network, *self.critics], [self.policy_optimizer, self.critic_optimizer]
         )
+        self.target_q = self.q.with_networks([*map(self.targets.copy_of, self.critics)])
+        self._first_q = self.q.with_networks(self.q.networks[:1])  # which alone judges the policy
         self.target_noise = build(_choose_target_noise(settings.target_noise))
         if self.target_noise is not None:
             generator = derive_generator(self.seed, "target noise")
             self.target_noise.start(settings.batch_size, size, generator)
-        self._compiled_steps = [
-            self.backend.compile(partial(self._gradient_step, moves_policy))
-            for moves_policy in (False, True)
-        ]
+        self._compiled_step = self.backend.compile(self._gradient_step)
 
-    def update(self, batches: Sequence[Array]) -> Mapping[str, Array]:
+    def choose_head(self) -> DeterministicHead:
+        return self.own_head(DeterministicHead) or DeterministicHead(self.actions)
+
+    def improve(self, draw: Draw) -> Mapping[str, Array]:
         results = defaultdict(list)
-        for index, batch in enumerate(zip(*batches, strict=True)):
-            moves_policy = (self.updates + index + 1) % self.settings.policy_delay_updates == 0
-            noise = self.for_backend(self._smoothing())
-            for name, value in self._compiled_steps[moves_policy](noise, *batch).items():
+        for update, minibatch in enumerate(unstacked(draw), self.updates + 1):
+            moves_policy = update % self.settings.policy_delay_updates == 0
+            for name, value in self._compiled_step(
+                minibatch, self._smoothing(), moves_policy
+            ).items():
                 results[name].append(copy_as(value, None))
         return {name: stack(values) for name, values in results.items()}
 
@@ -107,30 +104,42 @@ class TD3(OffPolicyAgent):
         self.target_noise.advance(self.timesteps, self.budget)
         return self.target_noise.sample()
 
-    def value_of(self, features: Features) -> Tensor:
-        action = self.policy.head(self.policy.network(*features))
-        return action_values([self.critics[0]], self.policy, features, action)[0]
-
-    def _gradient_step(
-        self, moves_policy: bool, noise: Tensor, *tensors: Tensor
-    ) -> dict[str, Tensor]:
-        batch, policy = self.transitions_of(tensors), self.policy
-        target_policy, *target_critics = self.targets
+    def _gradient_step(self, draw: Draw, noise: Tensor, moves_policy: bool) -> dict[str, Tensor]:
+        batch, network, head = self.transitions(draw), self.policy.network, self.policy.head
         with torch.no_grad():
-            next_action = policy.head.act(target_policy(*batch.next_features), noise)
-            next_values = action_values(target_critics, policy, batch.next_features, next_action)
-            target = batch.reward + batch.discount * least(next_values)
+            next_action = head.act(self.targets.copy_of(network)(*batch.next_features), noise)
+            target = self.critic_target(batch, next_action)
 
-        values = action_values(self.critics, policy, batch.features, batch.action)
-        loss = torch.stack([batch.mean(squared_error(value, target)) for value in values]).sum()
+        with batch_statistics(self.critics):
+            outputs = self.q(batch.critic_features, batch.action)
+        loss = self.critic_loss(batch, outputs, target)
         self.critic_optimizer.minimize(loss)
-        metrics = {"loss/total": loss} | self.value_metrics(batch, values[0], target)
+        metrics = {"loss/total": loss} | self.critic_metrics(batch, outputs, target)
 
         if moves_policy:
-            metrics["loss/policy"] = -self.value_of(batch.features).mean()
+            with batch_statistics(network):
+                action = head(network(*batch.features))
+            metrics["loss/policy"] = self.policy_loss(batch, action)
             self.policy_optimizer.minimize(metrics["loss/policy"])
             self.targets.follow(self.settings.tau)
         return metrics
+
+    def critic_target(self, batch: Transitions, next_action: Tensor) -> Tensor:
+        """`[batch, size]`, where the size of a scalar critic is 1."""
+        next_outputs = self.target_q.least(batch.next_critic_features, next_action)
+        return self.q.head.target(next_outputs, batch.reward, batch.discount)
+
+    def critic_loss(self, batch: Transitions, outputs: Tensor, target: Tensor) -> Tensor:
+        """`outputs` are the critics' for the actions that were taken: `[critics, batch, size]`."""
+        return batch.mean(self.q.head.losses(outputs, target).sum(0))
+
+    def policy_loss(self, batch: Transitions, action: Tensor) -> Tensor:
+        return -self._first_q.value(batch.critic_features, action).mean()
+
+    def deterministic_value(self, features: Features, critic_features: Features) -> Tensor:
+        return self._first_q.value(
+            critic_features, self.policy.head(self.policy.network(*features))
+        )
 
 
 def _choose_target_noise(spec: Spec) -> Any:

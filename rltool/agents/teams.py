@@ -86,7 +86,7 @@ class IPPO(Learner):
             raise UsageError("A team has several memories: give them as memories={agent: memory}.")
         parts = {name: options.pop(name) for name in _FOR_EACH_PPO & options.keys()}
         self.settings = settings = self.Settings.of(options)
-        self.start(seed)
+        super().__init__(seed)
         self.num_envs = convert(num_envs, Count, "num_envs")
         self.groups = groups_of(observation_space, action_space)
         if any(split_layout(group.observations).critic for group in self.groups):

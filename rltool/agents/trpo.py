@@ -1,7 +1,7 @@
 """Trust region policy optimization. Schulman et al. 2015, https://arxiv.org/abs/1502.05477
 
 As in later work: advantages come from GAE and are standardized, and Adam fits the critic. The
-learning rate is the critic's alone.
+learning rate, the betas and the weight decay are the critic's alone.
 """
 
 from collections.abc import Callable
@@ -12,12 +12,14 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, kl_divergence
 
+from rltool.agents.base.components import Components, setting_of
 from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
-from rltool.agents.base.rollout import Samples
+from rltool.agents.base.samples import Samples
 from rltool.errors import UsageError
 from rltool.functional import conjugate_gradient, masked_mean, squared_error, standardize
 from rltool.optim import FlatWeights, trainable
 from rltool.settings import Count, Fraction, NonNegative, Positive
+from rltool.spaces import ActionCodec, Layout
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -47,6 +49,17 @@ class TRPO(OnPolicyAgent):
     can_share_network = False
     settings: TRPOSettings
 
+    @classmethod
+    def check(
+        cls, settings: Any, components: Components, observations: Layout, actions: ActionCodec
+    ) -> None:
+        super().check(settings, components, observations, actions)
+        if setting_of(components.model, "unit_weights"):
+            raise UsageError(
+                "model.unit_weights would move TRPO's policy past its KL bound. Leave it out, or "
+                "set critic_model.unit_weights in its place."
+            )
+
     def __init__(
         self, observation_space: "Space[Any]", action_space: "Space[Any]", **options: Any
     ) -> None:
@@ -57,18 +70,18 @@ class TRPO(OnPolicyAgent):
                 "TRPO's critic would move shared weights past the KL bound: share none."
             )
         self.optimizer = self.build_optimizer(self.critic.parameters())
-        self._compiled_step = self.backend.compile(self._critic_gradient_step)
+        self._critic_step = self.compile_descent(self._critic_losses, self.optimizer)
 
     def improve(self, samples: Samples) -> dict[str, float]:
         self._weights.reclaim()
-        policy_metrics = self._improve_policy(samples, self.memory["valid"].flatten().float())
+        policy_metrics = self._improve_policy(samples)
         minibatches = self.minibatches(self.settings.batch_size)
-        for _ in range(self.settings.epochs):
-            metrics = self.finish_epoch(self._compiled_step.scan(*self.deal(samples, minibatches)))
+        for epoch in self.shuffled_epochs(samples, minibatches, self.settings.epochs):
+            metrics = self.finish_epoch(self._critic_step.scan(epoch))
         return metrics | policy_metrics
 
-    def _improve_policy(self, samples: Samples, mask: Tensor) -> dict[str, float]:
-        settings, policy = self.settings, self.policy
+    def _improve_policy(self, samples: Samples) -> dict[str, float]:
+        settings, policy, mask = self.settings, self.policy, samples.mask
         features, legal = policy.encoder(samples.observation), policy.legal(samples.observation)
         advantage = standardize(samples.advantage, mask)
 
@@ -117,9 +130,7 @@ class TRPO(OnPolicyAgent):
         )
         return torch.cat([part.reshape(-1) for part in parts])
 
-    def _critic_gradient_step(self, mask: Tensor, *tensors: Tensor) -> dict[str, Tensor]:
-        batch = self.batch_of(tensors)
-        value = self.critic(*self.critic_features(batch.state or batch.observation)).squeeze(-1)
-        loss = masked_mean(squared_error(value, batch.value_target), mask)
-        self.optimizer.minimize(loss)
+    def _critic_losses(self, batch: Samples) -> dict[str, Tensor]:
+        value = self.critic(*self.critic_encoder(batch.state or batch.observation)).squeeze(-1)
+        loss = masked_mean(squared_error(value, batch.value_target), batch.mask)
         return {"loss/total": loss, "loss/value": loss}

@@ -7,11 +7,12 @@ from rltool.functional.losses import (
     explained_variance,
     huber_loss,
     masked_mean,
+    quantile_huber_loss,
     squared_error,
     standardize,
     weighted_mean,
 )
-from rltool.functional.returns import discounted_sums, generalized_advantages
+from rltool.functional.returns import discounted_sums, generalized_advantages, project_onto_atoms
 from rltool.functional.solvers import conjugate_gradient
 
 __all__ = [
@@ -24,6 +25,8 @@ __all__ = [
     "generalized_advantages",
     "huber_loss",
     "masked_mean",
+    "project_onto_atoms",
+    "quantile_huber_loss",
     "squared_error",
     "standardize",
     "weighted_mean",

@@ -1,5 +1,7 @@
 """Losses, one for each sample, and the means that reduce them."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -29,7 +31,7 @@ def standardize(values: Tensor, mask: Tensor) -> Tensor:
     return torch.where(count > 1, centred / (variance.sqrt() + 1e-8), values)
 
 
-def clipped_surrogate_loss(ratio: Tensor, advantage: Tensor, clip_range: float) -> Tensor:
+def clipped_surrogate_loss(ratio: Tensor, advantage: Tensor, clip_range: Any) -> Tensor:
     check_same_shape(ratio, advantage)
     clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
     return -torch.minimum(ratio * advantage, clipped * advantage)
@@ -46,6 +48,18 @@ def huber_loss(value: Tensor, target: Tensor) -> Tensor:
     error = value - target
     slope = error.detach().clamp(-1, 1)
     return slope * (error - slope / 2)
+
+
+def quantile_huber_loss(quantiles: Tensor, targets: Tensor) -> Tensor:
+    """Of `[..., N]` quantiles, at the middles of N equal shares, against `[..., M]` samples.
+
+    It is the sum over the quantiles of the mean over the samples, as in Dabney et al. 2018.
+    """
+    count = quantiles.shape[-1]
+    shares = (torch.arange(count, device=quantiles.device)[:, None] + 0.5) / count
+    estimate, target = torch.broadcast_tensors(quantiles[..., None], targets[..., None, :])
+    weight = torch.where(target < estimate, 1 - shares, shares)
+    return (weight * huber_loss(estimate, target)).mean(-1).sum(-1)
 
 
 def clipped_value_loss(

@@ -38,3 +38,17 @@ def generalized_advantages(
     check_same_shape(rewards, values, next_values, terminated, truncated)
     errors = rewards + gamma * torch.where(terminated, 0.0, next_values) - values
     return discounted_sums(errors, gamma * gae_lambda * ~(terminated | truncated))
+
+
+def project_onto_atoms(returns: Tensor, masses: Tensor, low: float, high: float) -> Tensor:
+    """Moves `[batch, N]` masses at those returns onto N evenly spaced atoms from `low` to `high`.
+
+    Each mass is shared between its two neighbours by nearness, or lands on the end that it is past.
+    """
+    check_same_shape(returns, masses)
+    last = masses.shape[-1] - 1
+    position = ((returns - low) * (last / (high - low))).clamp(0, last)
+    below = position.floor().clamp(max=last - 1)
+    upward, index = masses * (position - below), below.long()
+    projected = torch.zeros_like(masses).scatter_add(-1, index, masses - upward)
+    return projected.scatter_add(-1, index + 1, upward)

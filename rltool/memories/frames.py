@@ -11,6 +11,7 @@ from torch import Tensor
 from rltool.arrays import Array, to_numpy
 from rltool.errors import UsageError
 from rltool.memories.buffers import Format
+from rltool.memories.draw import Draw
 from rltool.memories.frame_store import FrameStore
 from rltool.memories.priorities import Priorities
 from rltool.memories.random import RandomMemory
@@ -138,11 +139,16 @@ class FrameMemory(RandomMemory):
                 raise misfit("dtype", saved, self.dtype)
             self.dtype = saved
 
-    def _gather(self, start: np.ndarray, last: np.ndarray) -> dict[str, Array]:
-        return {
-            "observation": self._histories("observation", start, self.history_len),
-            "next_observation": self._histories("next_observation", last, self.history_len),
-        } | super()._gather(start, last)
+    def _draw(
+        self, count: int, batch_size: int, generator: np.random.Generator, gamma: float
+    ) -> Draw:
+        draw = super()._draw(count, batch_size, generator, gamma)
+        start = np.asarray(draw.entries)
+        last = start if draw.last_entries is None else draw.last_entries
+        return draw.with_columns(
+            observation=self._histories("observation", start, self.history_len),
+            next_observation=self._histories("next_observation", last, self.history_len),
+        )
 
     def _histories(self, name: str, entries: np.ndarray, length: int) -> Array:
         slot, row = np.divmod(entries, self.num_envs)

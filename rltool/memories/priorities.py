@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rltool.arrays import Array, to_numpy
-from rltool.errors import UsageError
+from rltool.errors import Diverged, UsageError
 from rltool.memories.sum_tree import SumTree
 from rltool.settings import Fraction, Positive, Settings
 
@@ -64,7 +64,7 @@ class PrioritySampler:
     def update(self, index: np.ndarray, errors: np.ndarray) -> None:
         masses = (np.abs(errors, dtype=np.float64) + self._settings.epsilon) ** self._settings.alpha
         if not math.isfinite(largest := float(masses.max(initial=0))):
-            raise UsageError(
+            raise Diverged(
                 "Training diverged: a TD error is not finite.\nLower agent.learning_rate."
             )
         self._largest = max(self._largest, largest)

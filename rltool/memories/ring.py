@@ -140,6 +140,12 @@ class Ring:
         self._require(name)
         return torch.as_tensor(self._buffers[name][: self.filled])
 
+    def read(self, name: str, entries: Array) -> Array:
+        """A copy of those entries. With a flat tensor of them, a backend can capture the read."""
+        if type(entries) is np.ndarray:
+            return take(self._entries[name], entries)
+        return self._tensors[name].index_select(0, entries)
+
     def latest(self, name: str, steps: int) -> Tensor:
         """A copy of the last `steps` steps, or of all if it holds fewer: oldest first."""
         self._require(name)

@@ -1,13 +1,16 @@
 """Acting on action values."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rltool.functional import huber_loss
 from rltool.models.head import Head
+from rltool.models.value_heads import ScalarValues, value_head
 from rltool.spaces import ActionCodec
 
 
@@ -15,17 +18,21 @@ class QHead(Head):
     """The network gives a value for each action, or each combination where there are several parts.
 
     A `dueling` network gives the state's value as one more output (Wang et al. 2016). The noise
-    is `EpsilonGreedy`'s.
+    is `EpsilonGreedy`'s. With `values`, which describes a value head, each value is a distribution.
     """
 
     combinations: Tensor
     strides: Tensor
     membership: Tensor
 
-    def __init__(self, actions: ActionCodec, dueling: bool = False) -> None:
+    def __init__(
+        self, actions: ActionCodec, dueling: bool = False, values: Mapping[str, Any] | None = None
+    ) -> None:
         counts = actions.counts
         self.count, self._dueling = math.prod(counts), dueling
-        super().__init__(actions, self.count + dueling, self.count)
+        head = value_head(values) if values else ScalarValues(huber_loss)
+        super().__init__(actions, (self.count + dueling) * head.size, self.count)
+        self.values, self._values_description = head, values
         strides = torch.tensor([math.prod(counts[i + 1 :]) for i in range(len(counts))])
         combinations = torch.arange(self.count)[:, None] // strides % torch.tensor(counts)
         self.register_buffer("strides", strides, persistent=False)
@@ -36,10 +43,15 @@ class QHead(Head):
 
     def forward(self, output: Tensor) -> Tensor:
         """The `[batch, count]` action values."""
+        return self.values.value(self.by_action(output))
+
+    def by_action(self, output: Tensor) -> Tensor:
+        """The `[batch, count, size]` outputs for the value head."""
+        output = output.unflatten(-1, (-1, self.values.size))
         if not self._dueling:
             return output
-        advantages, value = output.split([self.count, 1], -1)
-        return value + advantages - advantages.mean(-1, keepdim=True)
+        advantages, value = output.split([self.count, 1], -2)
+        return value + advantages - advantages.mean(-2, keepdim=True)
 
     def index(self, action: Tensor) -> Tensor:
         """The `[batch, 1]` column that holds each action's value."""
@@ -62,4 +74,4 @@ class QHead(Head):
         return index if self.actions.size == 1 else self.combinations.index_select(0, index[:, 0])
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"dueling": self._dueling}
+        return super().describe() | {"dueling": self._dueling, "values": self._values_description}

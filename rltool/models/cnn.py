@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from rltool.errors import UsageError
-from rltool.models.mlp import MLP, Activation
-from rltool.settings import Count, checked
+from rltool.models.mlp import MLP, Activation, Norm
+from rltool.settings import Count, Natural, checked
 
 Architecture = Literal["auto", "nature", "small"]
 ImageShapes = Sequence[tuple[int, int, int]]  # channels, height and width
@@ -49,6 +49,9 @@ class CNN(nn.Module):
         architecture: Architecture = "auto",
         hidden: Sequence[Count] | None = None,
         activation: Activation = "relu",
+        norm: Norm = "none",
+        residual_blocks: Natural = 0,
+        unit_weights: bool = False,
     ) -> None:
         super().__init__()
         if not images:
@@ -59,7 +62,9 @@ class CNN(nn.Module):
         self.features = ImageFeatures(inputs, images, architecture)
         if hidden is None:
             hidden = [128] if inputs or len(images) > 1 else []
-        self.layers = MLP(self.features.size, outputs, hidden, activation)
+        self.layers = MLP(
+            self.features.size, outputs, hidden, activation, norm, residual_blocks, unit_weights
+        )
 
     def forward(self, *features: Tensor) -> Tensor:
         return self.layers(self.features(*features))

@@ -7,6 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rltool.errors import UsageError
+from rltool.models.layers import UnitLinear
+
 
 class LookupLinear(nn.Module):
     """Gives what `layer` would, for a vector that has a value's number in place of its code.
@@ -31,6 +34,10 @@ class LookupLinear(nn.Module):
         self.register_buffer("plain_rows", starts[~is_lookup], persistent=False)
         self.register_buffer("lookup_columns", columns[is_lookup], persistent=False)
         self.register_buffer("first_rows", starts[is_lookup], persistent=False)
+
+    @property
+    def lookup_table(self) -> Tensor:
+        return self.rows
 
     @property
     def weight(self) -> Tensor:
@@ -60,5 +67,10 @@ class LookupLinear(nn.Module):
 def use_lookups(network: Any, lookups: Mapping[int, int]) -> None:
     """In one of rltool's networks, whose `input_layer` names the layer that takes the vector."""
     parent, _, name = network.input_layer.rpartition(".")
-    layer = LookupLinear(network.get_submodule(network.input_layer), lookups)
-    setattr(network.get_submodule(parent), name, layer)
+    layer = network.get_submodule(network.input_layer)
+    if isinstance(layer, UnitLinear):
+        raise UsageError(
+            "unit_weights would visit every row of a look-up after each step. Leave it out, or set "
+            "agent.observe_as=one_hot."
+        )
+    setattr(network.get_submodule(parent), name, LookupLinear(layer, lookups))

@@ -6,9 +6,12 @@ from typing import Literal
 
 from torch import nn
 
-from rltool.settings import Count, checked
+from rltool.errors import UsageError
+from rltool.models.layers import BatchNorm, Residual, UnitLinear
+from rltool.settings import Count, Natural, checked
 
 Activation = Literal["tanh", "relu", "elu", "silu", "gelu", "leaky_relu"]
+Norm = Literal["none", "layer", "batch"]
 
 ACTIVATIONS = {
     "tanh": nn.Tanh,
@@ -18,9 +21,14 @@ ACTIVATIONS = {
     "gelu": nn.GELU,
     "leaky_relu": nn.LeakyReLU,
 }
+_NORMS = {"layer": nn.LayerNorm, "batch": BatchNorm}
 
 
 class MLP(nn.Sequential):
+    """`norm` comes before each activation. The `residual_blocks` follow the hidden layers, with two
+    layers each of the last one's width. With `unit_weights`, hidden units' weights keep length 1.
+    """
+
     input_layer = "0"
 
     @checked
@@ -30,9 +38,24 @@ class MLP(nn.Sequential):
         outputs: int,
         hidden: Sequence[Count] = (64, 64),
         activation: Activation = "tanh",
+        norm: Norm = "none",
+        residual_blocks: Natural = 0,
+        unit_weights: bool = False,
     ) -> None:
+        if not hidden and (norm != "none" or residual_blocks or unit_weights):
+            raise UsageError(
+                "norm, residual_blocks and unit_weights apply to a model's hidden layers, and it "
+                "has none. Give it some, as with model.hidden=[128]."
+            )
+        linear = UnitLinear if unit_weights else nn.Linear
+
+        def activated(before: int, after: int) -> list[nn.Module]:
+            normalized = [] if norm == "none" else [_NORMS[norm](after)]
+            return [linear(before, after), *normalized, ACTIVATIONS[activation]()]
+
         widths = [inputs, *hidden]
-        layers: list[nn.Module] = []
-        for before, after in pairwise(widths):
-            layers += [nn.Linear(before, after), ACTIVATIONS[activation]()]
-        super().__init__(*layers, nn.Linear(widths[-1], outputs))
+        layers = [layer for pair in pairwise(widths) for layer in activated(*pair)]
+        width = widths[-1]
+        for _ in range(residual_blocks):
+            layers.append(Residual(*activated(width, width), linear(width, width)))
+        super().__init__(*layers, nn.Linear(width, outputs))

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from rltool.models.cnn import ImageFeatures, ImageShapes
-from rltool.models.mlp import MLP, Activation
-from rltool.settings import Count, checked
+from rltool.models.mlp import MLP, Activation, Norm
+from rltool.settings import Count, Natural, checked
 
 
 def carry_size_of(network: nn.Module) -> int:
@@ -56,13 +56,16 @@ class Recurrent(nn.Module, ABC):
         size: Count = 64,
         hidden: Sequence[Count] = (64,),
         activation: Activation = "tanh",
+        norm: Norm = "none",
+        residual_blocks: Natural = 0,
+        unit_weights: bool = False,
     ) -> None:
         super().__init__()
         self.size, self.carry_size = size, self.states * size
         self.features = ImageFeatures(inputs, images, "auto")
         self.from_input = nn.Linear(self.features.size, self.gates * size)
         self.from_state = nn.Linear(size, self.gates * size, bias=False)
-        self.layers = MLP(size, outputs, hidden, activation)
+        self.layers = MLP(size, outputs, hidden, activation, norm, residual_blocks, unit_weights)
 
     @abstractmethod
     def cell(self, driven: Tensor, *state: Tensor) -> tuple[Tensor, ...]:

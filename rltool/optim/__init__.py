@@ -2,6 +2,6 @@
 
 # ruff: noqa: F401
 from rltool.optim.adam import Adam
-from rltool.optim.lookups import LookupAdam
+from rltool.optim.lookups import LookupAdam, adam_for
 from rltool.optim.targets import Targets
 from rltool.optim.weights import FlatWeights, trainable

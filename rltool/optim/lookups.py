@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.graph import GradientEdge
 
-from rltool.optim.adam import Adam
+from rltool.optim.adam import Adam, log_of
 
 _ROWS_IN_A_TURN = 1024
 
@@ -18,7 +18,7 @@ class LookupAdam(Adam):
     """A row of one of the `tables` moves only in a step that read it.
 
     Plain Adam would spread that move over the following steps, through its momentum. Here the row
-    makes it at once, and its second moment first catches up on the decay that it has missed.
+    makes it at once, after it has caught up on the decay that it missed.
     `gradient_of` and `apply` remain plain Adam's, over all rows.
     """
 
@@ -65,15 +65,22 @@ class LookupAdam(Adam):
             for table, gradient in zip(sums, clipped[len(self._spans) :], strict=True):
                 rows, holders, total = sums[table]
                 self._move_rows(table, rows, gradient.view_as(total).index_select(0, holders))
+            self._finish_step()
 
     def _move_rows(self, table: "_Table", rows: Tensor, gradient: Tensor) -> None:
         """A row that is named twice has its whole gradient both times, and is written alike."""
-        beta, weights, squares = self._BETAS[1], table.of(self.flat), table.of(self._square)
-        kept = ((self._steps - table.moved_at.index_select(0, rows)) * math.log(beta)).exp()
-        square = squares.index_select(0, rows) * kept[:, None] + (1 - beta) * gradient * gradient
+        beta, weights, squares = self._square_decay, table.of(self.flat), table.of(self._square)
+        waited = (self._steps - table.moved_at.index_select(0, rows))[:, None]
+        square = (
+            squares.index_select(0, rows) * (waited * log_of(beta)).exp()
+            + (1 - beta) * gradient * gradient
+        )
         root = self._bias_correction(beta).sqrt()
         step = gradient / (square.sqrt() + self._epsilon * root) * (self.learning_rate * root)
-        weights[rows] = weights.index_select(0, rows) - step
+        before = weights.index_select(0, rows)
+        if self._weight_decay:
+            before = before * (waited * (-self.learning_rate * self._weight_decay).log1p()).exp()
+        weights[rows] = before - step
         squares[rows] = square
         table.moved_at[rows] = self._steps
 
@@ -108,6 +115,27 @@ class LookupAdam(Adam):
         for index, table in enumerate(self._tables):
             state[f"moved_at.{index}"] = state["steps"].expand(len(table.weights))
             state[f"turn.{index}"] = torch.zeros_like(table.turn)
+
+
+def adam_for(
+    parameters: list[nn.Parameter],
+    networks: Iterable[nn.Module],
+    learning_rate: float,
+    **options: Any,
+) -> Adam:
+    """For those parameters of the networks, with what their layers ask of an optimizer.
+
+    A layer may name a `lookup_table` among its weights, and have an `after_optimizer_step`.
+    """
+    trained = set(parameters)
+    layers: Any = dict.fromkeys(layer for network in networks for layer in network.modules())
+    layers = [layer for layer in layers if trained.intersection(layer.parameters(recurse=False))]
+    hooks = [each.after_optimizer_step for each in layers if hasattr(each, "after_optimizer_step")]
+    for hook in hooks:
+        hook()  # so that the first step starts from such weights as all later ones
+    if tables := [layer.lookup_table for layer in layers if hasattr(layer, "lookup_table")]:
+        return LookupAdam(parameters, learning_rate, tables, after_step=hooks, **options)
+    return Adam(parameters, learning_rate, after_step=hooks, **options)
 
 
 class _Table:

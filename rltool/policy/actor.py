@@ -30,7 +30,7 @@ class Actor:
         extras: Sequence[str] = (),
     ) -> None:
         self.noise, self.rows = noise, rows
-        self._policy, self._extras = policy, extras
+        self._policy, self.extras = policy, extras
         self._carry = policy.initial_carry(rows)
         self._silence = np.zeros((rows, policy.head.noise_size), np.float32)
         self._compiled = backend.compile_flat(self._act)
@@ -46,7 +46,7 @@ class Actor:
     def _act(self, first: Tensor, noise: Tensor, *observation: Tensor) -> tuple[Tensor, ...]:
         with torch.no_grad():
             action, carry, extras = self._policy.act(
-                observation, self._carry, first, noise, self._extras
+                observation, self._carry, first, noise, self.extras
             )
             for kept, new in zip(self._carry, carry, strict=True):
                 kept.copy_(new)

@@ -33,6 +33,7 @@ class Encoder(nn.Module):
     ) -> None:
         super().__init__()
         self._history_len, self._leaves = history_len, layout.leaves
+        self.form: InputForm = "images" if keeps_images else "vector"
         self._images, self._numbers, self._discrete = [], [], []
         for index, leaf in enumerate(layout.leaves):
             if keeps_images and leaf.is_image:
@@ -121,6 +122,7 @@ class StateEncoder(nn.Module):
 
     strides: Tensor
     lows: Tensor
+    form: InputForm = "state"
     scaler = None
     scalers = image_shapes = ()
     lookups: Mapping[int, int] = {}

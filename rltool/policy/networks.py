@@ -1,7 +1,6 @@
 """Builds the network for a role, or takes the user's, and tries it before any training."""
 
 import inspect
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ from rltool.errors import UsageError
 from rltool.memories.capacity import capacity, format_bytes
 from rltool.models import CNN, GRU, LSTM, MLP, RNN
 from rltool.models.lookup import use_lookups
+from rltool.models.modes import set_resting_mode
 from rltool.models.recurrent import carry_size_of, run_network
 from rltool.policy.encoder import InputForm
 from rltool.policy.limits import NumberBudget
@@ -34,11 +34,12 @@ def form_for(source: Source) -> InputForm:
     return "images" if takes_images else "vector"
 
 
-def treated_for(source: Source, layout: Layout, asked: Any) -> Layout:
+def treated_for(source: Source, layout: Layout, asked: Any, insists: bool = True) -> Layout:
     """The layout with the treatments that were asked for, and else those that suit the network.
 
     A network that was made for images takes every grid as one, unless it is rltool's own and has
-    a real image to work on, or can do without.
+    a real image to work on, or can do without. Unless it `insists`, a treatment that the network
+    cannot take gives way to the nearest that it can.
     """
     takes_images, is_users = form_for(source) == "images", not is_rltools(source)
     treated = layout.treated(choose_treatments(layout.leaves, asked, takes_images and is_users))
@@ -47,7 +48,7 @@ def treated_for(source: Source, layout: Layout, asked: Any) -> Layout:
         treated = layout.treated(choose_treatments(layout.leaves, asked, grids_are_images=True))
     replaced = {} if takes_images else {"image": "numbers", "plain_image": "numbers"}
     replaced |= {"lookup": "one_hot"} if is_users else {}
-    for word in replaced.keys() & set(flatten({"": asked}).values()):
+    for word in replaced.keys() & set(flatten({"": insists and asked}).values()):
         needed = "takes no images" if "image" in word else "takes one-hot codes"
         raise UsageError(
             f"agent.observe_as asks for {word}, and this model {needed}. Leave one of them out."
@@ -60,30 +61,31 @@ def is_rltools(source: Source) -> bool:
 
 
 def make_network(
-    source: Source,
-    role: str,
-    inputs: int,
-    outputs: int,
-    form: InputForm,
-    image_shapes: Any = (),
-    lookups: Mapping[int, int] | None = None,
+    source: Source, role: str, outputs: int, encoder: Any, extra_inputs: int = 0
 ) -> nn.Module:
+    """For the features that `encoder` gives, with that many more at the vector's end."""
+    inputs, image_shapes, lookups = (
+        encoder.size + extra_inputs,
+        encoder.image_shapes,
+        encoder.lookups,
+    )
     network, name = source, f'models["{role}"]'
     if isinstance(source, Recipe):
-        images = {"images": image_shapes} if form_for(source) == "images" else {}
-        width = inputs + sum(count - 1 for count in (lookups or {}).values())
+        facts: dict[str, Any] = {"images": image_shapes} if form_for(source) == "images" else {}
+        if source.arguments.get("role", "") is None:
+            facts["role"] = role
+        width = inputs + sum(count - 1 for count in lookups.values())
         name = f"The model {source.name}, built with ({width}, {outputs}) as the {role},"
         with _fitting_the_machine(name):
-            network = source.build(width, outputs, **images)
+            network = source.build(width, outputs, **facts)
         if lookups:
             use_lookups(network, lookups)
     if not isinstance(network, nn.Module):
         raise UsageError(f"{name} must be a torch.nn.Module.")
-    # In eval mode for good: with dropout, the policy that learns would not be the one that acted.
-    network.eval().cpu()
+    set_resting_mode(network.cpu())
 
     features = [torch.zeros(2, *shape) for shape in [(inputs,)] * (inputs > 0) + [*image_shapes]]
-    if form == "state":
+    if encoder.form == "state":
         features = [torch.tensor([0, inputs - 1])]
     given = " and ".join(str(list(part.shape)) for part in features)
     demand = f"{name} must map {given} to [2, {outputs}], where 2 is the batch"

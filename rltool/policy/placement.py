@@ -1,12 +1,14 @@
 """Where a policy runs: fixed rules on the model and the hardware, never timings."""
 
 import os
+from typing import Any
 
 import torch
 from torch import nn
 
 from rltool.backends import Backend, make_backend
 from rltool.errors import UsageError
+from rltool.models import CNN
 
 # Below this many weights, launching GPU kernels or waking threads costs more than it saves.
 _LARGE = 500_000
@@ -38,21 +40,26 @@ def parse_device(name: str | torch.device) -> torch.device:
     return torch.device("cuda", number)
 
 
-def choose_backend(name: str, device: torch.device, *modules: nn.Module) -> Backend:
+def choose_backend(name: str, device: torch.device, *modules: Any) -> Backend:
+    """For those networks. One that is yet to be built is given as its class."""
     if name != "cuda_graph" and any(map(_has_convolutions, modules)):
         return make_backend(name, device, "convolutions run faster in PyTorch")
     return make_backend(name, device, next(filter(None, map(_obstacle, modules)), None))
 
 
-def _obstacle(module: nn.Module) -> str | None:
+def _obstacle(module: Any) -> str | None:
     """Why the module should not be captured, if there is a reason."""
     if getattr(module, "capturable", False):
         return None
-    if not type(module).__module__.startswith(("rltool.", "torch.nn.")):
+    kind = type(module) if isinstance(module, nn.Module) else module
+    if not kind.__module__.startswith(("rltool.", "torch.nn.")):
         # Capture would freeze its Python-side state unseen.
-        return f"{type(module).__name__} is your own class, and does not set capturable = True"
-    return next(filter(None, map(_obstacle, module.children())), None)
+        return f"{kind.__name__} is your own class, and does not set capturable = True"
+    parts = module.children() if isinstance(module, nn.Module) else ()
+    return next(filter(None, map(_obstacle, parts)), None)
 
 
-def _has_convolutions(module: nn.Module) -> bool:
+def _has_convolutions(module: Any) -> bool:
+    if not isinstance(module, nn.Module):
+        return module is CNN
     return any(isinstance(part, nn.Conv1d | nn.Conv2d | nn.Conv3d) for part in module.modules())

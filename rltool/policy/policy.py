@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from rltool.arrays import torch_dtype
 from rltool.errors import UsageError
 from rltool.models import Head
+from rltool.models.modes import set_resting_mode
 from rltool.models.recurrent import carry_size_of, run_network
 from rltool.policy.encoder import Encoder, InputForm, StateEncoder
 from rltool.policy.networks import Source, form_for, make_network
@@ -50,6 +51,7 @@ class Policy(nn.Module):
             "model": model.describe() if isinstance(model, Recipe) else None,
             "head": head.describe(),
             "scaler": scaler and scaler.describe(),
+            "role": role,
             "form": self._form,
             "extra_outputs": extra_outputs,
             "history_len": history_len,
@@ -61,7 +63,7 @@ class Policy(nn.Module):
         )
         self.network = self.build_network(model, role, head.size + extra_outputs)
         self.carry_size = carry_size_of(self.network)
-        self.eval()
+        set_resting_mode(self)
 
     def describe(self) -> dict[str, Any]:
         return self._description | {"masked": self.masked}
@@ -81,18 +83,14 @@ class Policy(nn.Module):
             Recipe.of(description["head"], "head", leading=1).build(actions),
             model_recipe(description["model"]) if network is None else network,
             scaler and Recipe.of(scaler, "preprocessor.observations", leading=1),
+            role=description.get("role", "policy"),
             **{key: description[key] for key in ("form", "extra_outputs", "history_len")},
         )
         policy.masked = description["masked"]
         return policy
 
-    def build_network(
-        self, model: Source, role: str, outputs: int, extra_inputs: int = 0
-    ) -> nn.Module:
-        """A network on the encoder's features, such as a critic."""
-        encoder = self.encoder
-        inputs, shapes = encoder.size + extra_inputs, encoder.image_shapes
-        return make_network(model, role, inputs, outputs, self._form, shapes, encoder.lookups)
+    def build_network(self, model: Source, role: str, outputs: int) -> nn.Module:
+        return make_network(model, role, outputs, self.encoder)
 
     def legal(self, observation: Sequence[Tensor]) -> Tensor | None:
         return observation[-1] if len(observation) > len(self.observations.leaves) else None
@@ -139,7 +137,7 @@ def described_observations(description: dict[str, Any]) -> Layout:
 
 
 def model_recipe(spec: Any, default: Any = None) -> Recipe:
-    return Recipe.of(spec, "model", default, leading=2, supplied=("images",))
+    return Recipe.of(spec, "model", default, leading=2, supplied=("images",), optional=("role",))
 
 
 def _pushed(history: Tensor, frame: Tensor, first: Tensor) -> Tensor:

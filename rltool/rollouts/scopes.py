@@ -86,7 +86,7 @@ def by_memory(agents: Sequence[Any]) -> list[list[Any]]:
     """The agents of each memory."""
     sharers: dict[int, list[Any]] = {}
     for agent in agents:
-        if isinstance(agent, Agent):  # A team's memories are its members' own.
+        if isinstance(agent, Agent) and agent.memories:  # A team's are its members' own.
             sharers.setdefault(id(agent.memory), []).append(agent)
     return list(sharers.values())
 

@@ -7,6 +7,7 @@ from torch import nn
 
 from rltool.agents import CEM, PPO, TRPO
 from rltool.agents.base.minibatches import Minibatches
+from rltool.agents.cem import Steps
 from rltool.errors import UsageError
 from rltool.rollouts import collect_rollouts
 from tests.agents.kit import copies, learn_rounds, small_agent, weights
@@ -96,10 +97,11 @@ def test_an_epoch_holds_each_valid_step_once_in_whole_sequences(seed):
     valid = random.random((time, rows)) < 0.8
     valid[0, 0] = True
     steps = torch.arange(time * rows)
-    mask, (dealt,) = Minibatches(valid, length * width, length).epoch([steps], random)
-    assert sorted(dealt.numpy()[mask > 0]) == valid.ravel().nonzero()[0].tolist()
+    minibatches = Minibatches(valid, length * width, length)
+    ((dealt, _, mask),) = minibatches.epochs(Steps(steps, []), random, 1)
+    assert sorted(dealt[mask > 0]) == valid.ravel().nonzero()[0].tolist()
     assert mask.any(1).all()
-    strides = np.diff(dealt.view(-1, length, width), axis=1)
+    strides = np.diff(dealt.reshape(-1, length, width), axis=1)
     assert (strides[mask.reshape(-1, length, width)[:, 1:] > 0] == rows).all()
 
 
@@ -164,7 +166,7 @@ def test_cem_imitates_the_best_episodes_and_keeps_the_running_ones():
         [],
     )
     assert agent.learn()["policy/elite_return"] == 6
-    mask, _, observations = seen[0]
+    (observations,), mask = seen[0][0].observation, seen[0][0].mask
     assert sorted(observations[..., 0][mask > 0].tolist()) == [0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 4]
     assert sorted(agent.memory["observation"][agent.memory["valid"]][:, 0].tolist()) == [0, 0, 0, 1]
 

@@ -1,42 +1,49 @@
 """What every algorithm assumes: how it is set up, what a collector calls, and its state."""
 
 import math
-import operator
 from abc import abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rltool.agents.base.assembly import Assembly
-from rltool.agents.base.components import Components, is_a
+from rltool.agents.base import saved_state
+from rltool.agents.base.columns import Columns
+from rltool.agents.base.components import Components, build, is_a, setting_of
+from rltool.agents.base.critics import CriticInput, seeing_observations, seeing_states
 from rltool.agents.base.learner import Learner, check_loss, fitting_agents, refusal_of_team
-from rltool.agents.base.own_models import own_models
+from rltool.agents.base.own_models import check_head, own_models
 from rltool.arrays import Array, Observation
+from rltool.backends.trees import map_arrays
 from rltool.errors import UsageError
+from rltool.models import Head, Model, StochasticHead
 from rltool.models.recurrent import is_recurrent
-from rltool.optim import Adam
-from rltool.policy import Policy
+from rltool.optim import Adam, adam_for
+from rltool.policy import Actor, Policy
+from rltool.policy.actor import sampling_noise
 from rltool.policy.critic_state import policy_part, split_layout
-from rltool.policy.networks import treated_for
-from rltool.policy.policy import described_observations
+from rltool.policy.encoder import Encoder, InputForm
+from rltool.policy.networks import Source, make_network, treated_for
+from rltool.policy.placement import choose_backend, choose_device
 from rltool.schedulers import KLAdaptive, Scheduler
-from rltool.seeding import derive_generator
-from rltool.settings import Count, Fraction, Positive, Settings, convert
+from rltool.seeding import derive_generator, derive_seed, global_streams_seeded
+from rltool.settings import Count, Fraction, NonNegative, Positive, Settings, convert
 from rltool.spaces import ActionCodec, Layout
-from rltool.spaces.treatment import VERSION_1, choose_treatments
+from rltool.spaces.treatment import choose_treatments
 from rltool.storage import Spec
 from rltool.storage.checkpoints import Checkpoint
-from rltool.storage.flat import spell
-from rltool.storage.states import check_same_shapes, upgraded
 
 if TYPE_CHECKING:
     import gymnasium
 
     from rltool.envs import Step
+
+Batch = TypeVar("Batch")
+Store = Callable[[list[str], Sequence[Array]], None]
 
 
 @dataclass(kw_only=True)
@@ -47,23 +54,33 @@ class AgentSettings(Settings):
     """The discount."""
     learning_rate: Positive = 3e-4
     """The rate at the start; the scheduler takes it from there."""
+    betas: list[Fraction] = field(default_factory=lambda: [0.9, 0.999])
+    """How much of its gradient's mean, and of its mean square, Adam keeps in each step."""
+    weight_decay: NonNegative = 0.0
+    """As in AdamW: each step shrinks the weights by this times the learning rate."""
     observe_as: Any = None
     """How observations reach the network: numbers, image, plain_image, one_hot or lookup; or a
     mapping of those by key. By default it follows each part's space."""
 
 
-class Agent(Assembly, Learner):
+class Agent(Learner):
     """Owns a policy, a memory and optimizers. It never sees an env, a logger or a config file.
 
     Each component is a class, or a mapping of `_target_` and arguments; a mapping without
     `_target_` changes the default's arguments. A memory, noise or scheduler may be an object too,
     and `models` gives a network object for each of `roles`. `recurrent` makes an LSTM the default.
     Of an observation space `Dict(policy=..., critic=...)`, the policy sees the first part alone.
+
+    The constructor builds everything around the head that `choose_head` gives. A subclass's own
+    constructor then adds networks, optimizers and compiled functions, in any order.
     """
 
     Settings: ClassVar[type[AgentSettings]]
+    roles: ClassVar[tuple[str, ...]] = ("policy",)  # the keys of `models`; the first one acts
+    counters: ClassVar[tuple[str, ...]] = ("timesteps", "updates", "_learned_at", "_applied_rate")
     action_kind: ClassVar[Literal["any", "discrete", "continuous"]] = "any"
     can_be_recurrent: ClassVar[bool] = False
+    can_share_memory: ClassVar[bool] = False
     measures_kl: ClassVar[bool] = False
 
     def __init__(
@@ -73,6 +90,7 @@ class Agent(Assembly, Learner):
         *,
         num_envs: int = 1,
         model: Spec = None,
+        critic_model: Spec = None,
         models: Mapping[str, nn.Module] | None = None,
         recurrent: bool = False,
         memory: Spec = None,
@@ -87,39 +105,40 @@ class Agent(Assembly, Learner):
         if isinstance(observation_space, dict):  # as no Gymnasium space is
             raise refusal_of_team(type(self))
         observations, self.critic_states = split_layout(Layout.of(observation_space, "observation"))
-        actions = ActionCodec(Layout.of(action_space, "action"))
+        self.actions = ActionCodec(Layout.of(action_space, "action"))
         self.settings = self.Settings.of(settings)
-        if models is not None and model is not None:
+        if models is not None and (model is not None or critic_model is not None):
             raise UsageError(
                 "Give model, a class for every role, or models, the objects. Not both."
             )
         if convert(recurrent, bool, "recurrent") and isinstance(model or {}, Mapping):
             model = {"_target_": "rltool.models.LSTM", **(model or {})}
-        given = {"model": model, "memory": memory, "noise": noise, "scheduler": scheduler}
-        given["preprocessor"] = preprocessor
-        self.start(seed)
-        components = self.plan(self.settings, observations, actions, given)
-        own = own_models(type(self).__name__, self.roles, models)
-        source = own[self.roles[0]].network if own else components.model
-        super().__init__(
-            treated_for(source, observations, self.settings.observe_as),
-            actions,
-            convert(num_envs, Count, "num_envs"),
-            components,
-            own,
-            self.seed,
-            (device, backend),
-        )
+        super().__init__(seed)
+        self.num_envs = convert(num_envs, Count, "num_envs")
+        given = {"model": model, "critic_model": critic_model, "memory": memory, "noise": noise}
+        given |= {"preprocessor": preprocessor, "scheduler": scheduler}
+        self.components = self.plan(self.settings, observations, self.actions, given)
+        self.own_models = own_models(type(self).__name__, self.roles, models)
+        self.models = dict(self.own_models)
+
+        source = self.source_of(self.roles[0])
+        self.observations = treated_for(source, observations, self.settings.observe_as)
+        self.history_len: int = setting_of(self.components.memory, "history_len", 1)
         self.recurrent = is_recurrent(getattr(source, "target", source))
         self._check_recurrence(self.recurrent)
         if recurrent and not self.recurrent:
             raise UsageError("recurrent=True, but the model is not: it has no carry_size.")
 
         self.generator = derive_generator(self.seed, "learn")
-        self._learned_at = 0
         self.scheduler = self.components.build_scheduler()
         self.scheduler.start(self.settings.learning_rate)
+        self.optimizers: list[tuple[Adam, float]] = []  # each with its share of the learning rate
+        self.episode_state: dict[str, Tensor] = {}  # what learning keeps for each running episode
         self._applied_rate = self.settings.learning_rate
+        self._learned_at = self._seeded_builds = 0
+        self._asked_device, self._asked_backend = device, backend
+        if (head := self.choose_head()) is not None:
+            self._build_around(head)
 
     # What an algorithm provides
 
@@ -141,6 +160,10 @@ class Agent(Assembly, Learner):
     ) -> None:
         """Refuses what this algorithm cannot do, before anything is built."""
 
+    def choose_head(self) -> Head | None:
+        """What makes actions of the policy's outputs. With None, call `set_policy` yourself."""
+        return None
+
     # Checks that need nothing built
 
     @classmethod
@@ -150,9 +173,13 @@ class Agent(Assembly, Learner):
         cls.check_ranks()
         if reason := cls.misfit(observations, actions):
             raise UsageError(f"{cls.__name__} {reason}.\n{fitting_agents(observations, actions)}")
+        if len(settings.betas) != 2 or 1 in settings.betas:
+            raise UsageError(f"agent.betas must be two numbers below 1, not {settings.betas}.")
         treatments = choose_treatments(observations.leaves, settings.observe_as, False)
         observations = observations.treated(treatments)
         components = Components.choose(cls.__name__, cls.default_components(observations), given)
+        if components.critic_model and len(cls.roles) == 1:
+            raise UsageError(f"{cls.__name__} has one network, model. Leave critic_model out.")
         cls._check_recurrence(is_recurrent(components.model.target))
         if is_a(components.scheduler, KLAdaptive) and not cls.measures_kl:
             raise UsageError(
@@ -170,7 +197,153 @@ class Agent(Assembly, Learner):
                 "have a history of one array instead: leave model out, and add memory=frames."
             )
 
+    # Building
+
+    def _build_around(self, head: Head) -> None:
+        self.set_policy(head)
+
+    def _critic_sees_state(self) -> bool:
+        return False
+
+    def source_of(self, role: str) -> Source:
+        if self.own_models:
+            return self.own_models[role].network
+        is_critic = role != self.roles[0]
+        return (is_critic and self.components.critic_model) or self.components.model
+
+    def own_head(self, base: type) -> Any:
+        """The head that came with the user's acting model, if one did."""
+        role = self.roles[0]
+        if (head := getattr(self.own_models.get(role), "head", None)) is not None:
+            check_head(type(self).__name__, role, head, base, self.actions)
+        return head
+
+    def set_policy(
+        self,
+        head: Head,
+        extras: Sequence[str] = (),
+        extra_outputs: int = 0,
+        form: InputForm | None = None,
+    ) -> None:
+        """Builds `policy` and `actor`, and with them settles `device` and `backend`.
+
+        `extras` names what the memory is to keep of acting: log_prob, value, first or carry.
+        """
+        role, parts = self.roles[0], self.components
+        with self.seeded():
+            self.policy = policy = Policy(
+                self.observations,
+                head,
+                self.source_of(role),
+                parts.scalers["observations"],
+                role=role,
+                form=form,
+                extra_outputs=extra_outputs,
+                history_len=self.history_len,
+            )
+        self.models.setdefault(role, Model(policy.network)).head = head
+        self.device = choose_device(self._asked_device, policy, self._asked_backend)
+        networks = [*self.models.values(), *filter(None, [parts.critic_class])]
+        self.backend = choose_backend(self._asked_backend, self.device, *networks)
+        policy.to(self.device)
+
+        self.critic_input = self._choose_critic_input() if len(self.roles) > 1 else None
+        self.state_encoder: Encoder | None = None  # the critics' own, where they have one
+        if self.critic_input and self.critic_input.encoder is not policy.encoder:
+            self.state_encoder = self.critic_input.encoder.to(self.device)
+
+        generator = derive_generator(self.seed, "act")
+        if (noise := build(parts.noise)) is not None:
+            noise.start(self.num_envs, head.noise_size, generator)
+        elif isinstance(head, StochasticHead):
+            noise = sampling_noise(policy, self.num_envs, generator)
+        extras = [*extras, "first"] if self.history_len > 1 else extras
+        self.actor = Actor(policy, self.backend, self.num_envs, noise, extras)
+
+    def _choose_critic_input(self) -> CriticInput:
+        source, asked = self.source_of(self.roles[1]), self.settings.observe_as
+        scaler = self.components.scalers["observations"]
+        if self._critic_sees_state():
+            if self.critic_states is None:
+                raise UsageError(
+                    "agent.asymmetric_critic needs an env with state_space and state(), or "
+                    "observations of Dict(policy=..., critic=...). Leave it out."
+                )
+            return seeing_states(source, self.critic_states, asked, scaler)
+        if self.components.critic_model:
+            return seeing_observations(source, self.policy, asked, scaler, self.history_len)
+        return CriticInput(source, self.policy.encoder, None)
+
+    def set_memory(self, default_steps: int) -> None:
+        """Builds `memory`, with columns for a transition and for the actor's extras."""
+        frame_shape = self.observations.leaves[0].shape
+        self.memory = memory = self.components.build_memory(
+            default_steps, self.num_envs, self.device, frame_shape, self.can_share_memory
+        )
+        states = self.critic_input.states if self.critic_input else None
+        self.columns = Columns(memory, self.policy, self.actor.extras, states)
+        memory.check_fits()
+
+    def build_network(self, role: str, outputs: int, extra_inputs: int = 0) -> nn.Module:
+        """A network on the features that critics get."""
+        source = self.source_of(role)
+        if self.critic_input and not self.own_models:
+            source = self.critic_input.source
+        with self.seeded():
+            network = make_network(source, role, outputs, self.critic_encoder, extra_inputs)
+        self.adopt(role, network)
+        return network
+
+    def adopt(self, role: str, network: nn.Module) -> None:
+        if self.models.setdefault(role, Model(network)).head is not None:
+            raise UsageError(f'models["{role}"] gives plain numbers: use deterministic_model.')
+        network.to(self.device)
+
+    def build_scaler(self, role: str, *args: Any) -> Any:
+        recipe = self.components.scalers[role]
+        scaler = recipe.build(*args).to(self.device) if recipe else None
+        if hasattr(scaler, "running_return"):
+            self.episode_state["running_return"] = scaler.running_return  # type: ignore[union-attr]
+        return scaler
+
+    def build_optimizer(
+        self, parameters: Iterable[nn.Parameter], learning_rate: float | None = None, **options: Any
+    ) -> Adam:
+        """An Adam that follows the scheduler, in proportion where it has a rate of its own.
+
+        A weight that two roles share is trained by the first optimizer that is given it.
+        """
+        taken = {weight for optimizer, _ in self.optimizers for weight in optimizer.parameters}
+        free = [weight for weight in parameters if weight.requires_grad and weight not in taken]
+        if not free:
+            raise UsageError(
+                f"{type(self).__name__} trains its models apart, so each needs weights of its own."
+            )
+        settings = self.settings
+        rate = learning_rate or settings.learning_rate
+        options = {"betas": settings.betas, "weight_decay": settings.weight_decay} | options
+        optimizer = adam_for(free, self.models.values(), rate, **options)
+        self.optimizers.append((optimizer, rate / settings.learning_rate))
+        return optimizer
+
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        """A scope for drawing initial weights from the agent's seed."""
+        self._seeded_builds += 1
+        with global_streams_seeded(derive_seed(self.seed, "weights", self._seeded_builds)):
+            yield
+
     # What a collector calls
+
+    def use_action_masks(self, masked: bool) -> None:
+        """A collector says whether its env gives masks, as the last part of each observation."""
+        if masked == self.policy.masked:
+            return
+        if self.policy.masked or (self.memory.steps and "action_mask" not in self.memory):
+            had, has = ("with", "none") if self.policy.masked else ("without", "them")
+            raise UsageError(f"The agent has learned {had} action masks, and this env gives {has}.")
+        self.policy.masked = True
+        self.columns.add_observed(self.memory, "action_mask", (sum(self.actions.counts),), bool)
 
     def prepare(self, n_steps: int) -> None:
         """That many steps are about to be recorded."""
@@ -178,20 +351,38 @@ class Agent(Assembly, Learner):
     def act(self, observation: Observation, first: Array) -> tuple[Array, ...]:
         return self.actor.act(observation, first)
 
-    def record(self, observation: Observation, acted: tuple[Array, ...], step: "Step") -> None:
-        reached, reward, terminated, truncated, valid, timesteps, _, extras = step
-        names = self.recorded_names
-        values = (*observation, *reached, *acted, reward, terminated, truncated, valid)
-        if more := self.recorded_extras:
-            names, values = more + names, (*[extras[name] for name in more], *values)
-        self.store(names, values)
-        self.timesteps += timesteps
+    def record(
+        self,
+        observation: Observation,
+        acted: tuple[Array, ...],
+        step: "Step",
+        store: Store | None = None,
+    ) -> None:
+        """Adds the transition to the memory; or where agents share one, hands it to `store`."""
+        ends = step.reward, step.terminated, step.truncated, step.valid
+        values = (*observation, *step.next_observation, *acted, *ends)
+        if names := self.columns.of_extras:
+            values = (*[step.extras[name] for name in names], *values)
+        (store or self.memory.add_in_order)(self.columns.recorded, values)
+        self.timesteps += step.timesteps
 
     def interrupt(self) -> None:
         """The running episodes will not go on: the next step comes from a fresh reset."""
         self.memory.mark_truncated()
 
     # What an algorithm's `learn` works with
+
+    @property
+    def observation_names(self) -> list[str]:
+        return self.columns.observation
+
+    @property
+    def recorded_names(self) -> list[str]:
+        return self.columns.recorded
+
+    @property
+    def critic_encoder(self) -> Encoder:
+        return self.state_encoder or self.policy.encoder
 
     def check_collected(self) -> None:
         if not self.memory.steps:
@@ -201,9 +392,24 @@ class Agent(Assembly, Learner):
         """Readies the optimizers. The rate is that of where the steps began, so never 0."""
         self.scheduler.advance(self._learned_at, self.budget)
         self._learned_at = self.timesteps
-        self.apply_rate()
+        self._apply_rate()
         for optimizer, _ in self.optimizers:
             optimizer.reclaim()
+
+    def share_of_run(self, setting: str) -> float:
+        """From 0 to 1, how much has been learned from. `setting` is what follows it, for errors."""
+        if self.budget is None:
+            raise UsageError(
+                f"Outside a trainer, {setting} needs the run's length: set agent.budget."
+            )
+        return min(1.0, self._learned_at / self.budget)
+
+    def update_scalers(self, read: Callable[[str], Tensor]) -> None:
+        """Moves the encoders' statistics toward the steps that `read` gives of each column."""
+        if self.policy.encoder.scalers:
+            self.policy.encoder.update([*map(read, self.columns.observation)])
+        if self.state_encoder is not None and self.state_encoder.scalers:
+            self.state_encoder.update([*map(read, self.columns.of_critic)])
 
     def finish_epoch(self, results: Mapping[str, Any]) -> dict[str, Any]:
         """Counts an epoch's gradient steps, and returns the means of what they measured.
@@ -218,37 +424,35 @@ class Agent(Assembly, Learner):
         else:
             means = {name: sum(values.tolist()) / len(values) for name, values in results.items()}
             if not math.isfinite(means["loss/total"]):
-                check_loss(means["loss/total"], self.timesteps, self._could_scale_more())
+                usable = self.default_components(self.observations)["preprocessor"]
+                could_scale_more = not all(self.components.scalers[role] for role in usable)
+                check_loss(means["loss/total"], self.timesteps, could_scale_more)
         if is_observed:
             self.scheduler.observe(means)
-            self.apply_rate()
+            self._apply_rate()
         means["train/learning_rate"] = self._applied_rate
         return means
 
-    def _could_scale_more(self) -> bool:
-        usable = self.default_components(self.observations)["preprocessor"]
-        return any(self.components.scalers[role] is None for role in usable)
-
-    def for_backend(self, array: np.ndarray) -> Array:
-        """A step's outputs are of its first argument's kind, which on a GPU keeps them there."""
+    def for_backend(self, batch: Batch) -> Batch:
+        """A compiled function's outputs are of its first array's kind, so a GPU's stay there."""
         if self.backend.name != "cuda_graph":
-            return array
-        return torch.as_tensor(array, device=self.device)
+            return batch
+        return map_arrays(lambda array: torch.as_tensor(array, device=self.device), batch)
 
-    def apply_rate(self) -> None:
+    def _apply_rate(self) -> None:
         if self.scheduler.rate != self._applied_rate:
             self._applied_rate = self.scheduler.rate
             for optimizer, proportion in self.optimizers:
                 optimizer.learning_rate.fill_(self._applied_rate * proportion)
 
     def as_tensors(self, observations: Any, for_critic: bool = False) -> tuple[Tensor, ...]:
-        """A raw observation, or a batch, as the policy's encoder takes it, or the state's."""
-        if for_critic and self.critic_states is not None:
+        """A raw observation, or a batch, as the policy's encoder takes it, or the critics'."""
+        if for_critic and self.critic_input and self.critic_input.states:
             if policy_part(observations) is observations:
                 raise UsageError('The critic needs its state: {"policy": ..., "critic": ...}.')
-            parts = self.critic_states.split(observations["critic"])[0]
+            parts, _ = self.critic_input.states.split(observations["critic"])
         else:
-            parts = self.observations.split(policy_part(observations))[0]
+            parts, _ = self.observations.split(policy_part(observations))
         return tuple(torch.tensor(np.array(part), device=self.device) for part in parts)
 
     # State
@@ -258,81 +462,37 @@ class Agent(Assembly, Learner):
         return [self.policy]
 
     def check_fits(self, checkpoint: Checkpoint) -> None:
-        parts = self._learned_parts()
-        own = {name: part.state_dict() for name, part in parts.items()}
-        problem = f"{checkpoint.path} does not fit this {type(self).__name__}"
-        try:
-            check_same_shapes(own, self._learned_in(checkpoint), problem)
-        except UsageError as error:
-            raise UsageError(f"{error}{self._how_it_observed(checkpoint)}") from None
-
-    def _how_it_observed(self, checkpoint: Checkpoint) -> str:
-        """Advice, where the file's policy took other parts of the same space for images."""
-        if (description := checkpoint.description.get("policy")) is None:
-            return ""
-        theirs, ours = described_observations(description), self.observations
-        images = ([leaf.is_image for leaf in each.leaves] for each in (theirs, ours))
-        if not theirs.fits(ours) or description["form"] != "images" or operator.eq(*images):
-            return ""
-        asked = checkpoint.description["agent"].get("observe_as", VERSION_1)
-        return (
-            f"\nIt took other parts for images, with its model and agent.observe_as={spell(asked)}."
-        )
-
-    def _learned_in(self, checkpoint: Checkpoint) -> dict[str, Any]:
-        parts, saved = self._learned_parts().items(), checkpoint.state
-        return {name: upgraded(part, saved[name]) for name, part in parts if name in saved}
+        saved_state.check_learned_fit(self, self.observations, checkpoint)
 
     def take_learned(self, checkpoint: Checkpoint) -> None:
-        parts = self._learned_parts()
-        rates = [(p, p.learning_rate.clone()) for p in parts.values() if isinstance(p, Adam)]
-        saved = self._learned_in(checkpoint)
-        for name, part in parts.items():
-            part.load_state_dict(saved.get(name, {}))
+        saved_state.load_learned(self, checkpoint)
         if checkpoint.description["policy"]["masked"] and not self.timesteps:
             self.use_action_masks(True)
-        for part, rate in rates:
-            part.learning_rate.copy_(rate)
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"policy": self.policy.describe()}
 
     def state_dict(self) -> dict[str, Any]:
-        """All that training changes, but for the memory, which can be large and has its own."""
-        parts = self.stateful_parts().items()
-        return {name: part.state_dict() for name, part in parts} | self.progress()
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """In place, because captured functions hold the tensors' addresses."""
-        for name, part in self.stateful_parts().items():
-            part.load_state_dict(state[name])
-        self.load_progress(state)
-
-    def progress(self) -> dict[str, Any]:
-        """The state that belongs to no part."""
-        return {
+        """All that training changes, but for the memories, which have their own."""
+        parts = saved_state.stateful_parts(self).items()
+        return {name: part.state_dict() for name, part in parts} | {
             "counters": {name: getattr(self, name) for name in self.counters},
             "generator": self.generator.bit_generator.state,
             "episodes": self.episode_state,
         }
 
-    def load_progress(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """In place, because captured functions hold the tensors' addresses."""
+        state = self.upgraded_state(state)
+        for name, part in saved_state.stateful_parts(self).items():
+            part.load_state_dict(state[name])
         vars(self).update({name: state["counters"][name] for name in self.counters})
         self.generator.bit_generator.state = state["generator"]
         for name, tensor in self.episode_state.items():
             tensor.copy_(state["episodes"][name])
 
-    counters: ClassVar[tuple[str, ...]] = ("timesteps", "updates", "_learned_at", "_applied_rate")
-
-    def stateful_parts(self) -> dict[str, Any]:
-        """Every attribute with a `state_dict`, so that an algorithm cannot forget one."""
-        parts = vars(self).items()
+    def upgraded_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 has a memory here too, unless its attribute's name ended in memory."""
         return {
-            name: part
-            for name, part in parts
-            if hasattr(part, "state_dict") and not name.endswith("memory")
+            name: part for name, part in state.items() if vars(self).get(name) not in self.memories
         }
-
-    def _learned_parts(self) -> dict[str, Any]:
-        parts = self.stateful_parts().items()
-        return {name: part for name, part in parts if isinstance(part, nn.Module | Adam)}

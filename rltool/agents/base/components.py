@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
 
+import torch
 from torch import nn
 from torch.optim.lr_scheduler import LRScheduler
 
-from rltool.errors import UsageError, suggest
+from rltool.errors import UnknownSetting, UsageError
 from rltool.memories import RandomMemory
 from rltool.noises import EpsilonGreedy, Noise
 from rltool.schedulers import Scheduler, TorchScheduler
@@ -19,7 +20,7 @@ from rltool.storage import Recipe, Spec
 from rltool.storage.imports import name_of
 from rltool.storage.recipes import split_spec
 
-KINDS = ("model", "memory", "noise", "preprocessor", "scheduler")
+KINDS = ("model", "critic_model", "memory", "noise", "preprocessor", "scheduler")
 
 # For each role: the standard scaler, and how many leading arguments the agent passes to it.
 _SCALERS: dict[str, tuple[dict[str, Any], int]] = {
@@ -35,6 +36,7 @@ class Components:
     """Each is a recipe, an object that the user built, or None where the agent goes without."""
 
     model: Any
+    critic_model: Recipe | None  # None where the critics are built like the policy
     memory: Any
     noise: Any
     scalers: dict[str, Recipe | None]
@@ -49,8 +51,16 @@ class Components:
         def one(kind: str, base: type | None = None, **signature: Any) -> Any:
             return _choose(agent, kind, given.get(kind), defaults[kind], base, signature)
 
+        model = one("model", **_NETWORK)
+        critic_model, like_policy = (
+            given.get("critic_model"),
+            {"_target_": model.target, **model.arguments},
+        )
         return cls(
-            model=one("model", leading=2, supplied=("images",)),
+            model=model,
+            critic_model=_choose(agent, "critic_model", critic_model, like_policy, None, _NETWORK)
+            if critic_model
+            else None,
             memory=one("memory", RandomMemory, supplied=_MEMORY_FACTS, optional=_SIZES),
             noise=one("noise", Noise),
             scalers=_choose_scalers(agent, given.get("preprocessor"), defaults["preprocessor"]),
@@ -59,13 +69,46 @@ class Components:
 
     def describe(self) -> dict[str, Any]:
         """As plain data, which `choose` turns into the same components again."""
-        described = {
+        described: dict[str, Any] = {
             kind: recipe.describe() if (recipe := getattr(self, kind)) else {"_target_": None}
             for kind in KINDS
             if kind != "preprocessor"
         }
+        if self.critic_model is None:
+            described["critic_model"] = None
         scalers = {role: recipe and recipe.describe() for role, recipe in self.scalers.items()}
         return described | {"preprocessor": scalers}
+
+    @property
+    def critic_class(self) -> Any:
+        return self.critic_model and self.critic_model.target
+
+    def build_memory(
+        self,
+        default_steps: int,
+        num_envs: int,
+        device: torch.device,
+        frame_shape: tuple[int, ...],
+        may_be_shared: bool,
+    ) -> RandomMemory:
+        memory = self.memory
+        if isinstance(memory, Recipe):
+            facts: dict[str, Any] = {"num_envs": num_envs, "device": device}
+            if "max_size" in memory.arguments:
+                size = memory.arguments["max_size"] or default_steps * num_envs
+                facts |= {"max_size": size, "state_shape": frame_shape}
+            else:
+                facts["memory_size"] = memory.arguments.get("memory_size") or default_steps
+            memory = memory.build(**facts)
+        # A wider one is for several agents' scopes, which a collector checks.
+        rows = min(memory.num_envs, num_envs) if may_be_shared else memory.num_envs
+        if (rows, memory.device.type) != (num_envs, device.type):
+            raise UsageError(
+                f"The memory is for {memory.num_envs} envs on {memory.device}, and the agent for "
+                f"{num_envs} on {device}. Give both the same num_envs and device. Only "
+                "off-policy agents can share a memory, which then has the envs of them all."
+            )
+        return memory
 
     def build_scheduler(self) -> Scheduler:
         if isinstance(self.scheduler, Recipe) and is_a(self.scheduler, LRScheduler):
@@ -84,6 +127,7 @@ class Components:
 
 
 _in_use: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_NETWORK: dict[str, Any] = {"leading": 2, "supplied": ("images",), "optional": ("role",)}
 _MEMORY_FACTS = ("num_envs", "device", "state_shape")
 _SIZES = ("memory_size", "max_size")  # the agent chooses these unless the user does
 
@@ -142,7 +186,7 @@ def _choose(
     if base is not None and isinstance(spec, base):
         return spec
     if isinstance(spec, str) and spec.isidentifier():
-        package = "memories" if kind == "memory" else f"{kind}s"
+        package = "memories" if kind == "memory" else f"{kind.removeprefix('critic_')}s"
         raise UsageError(
             f"{kind}={spec} names a YAML file, which only the command line reads. In Python, and "
             f"as a _target_, name a class, such as one of rltool.{package}."
@@ -168,7 +212,7 @@ def _choose_scalers(
     scalers: dict[str, Recipe | None] = dict.fromkeys(_SCALERS)
     for role, choice in {**defaults, **(spec or {})}.items():
         if role not in _SCALERS:
-            raise UsageError(f"There is no setting preprocessor.{role}. {suggest(role, _SCALERS)}")
+            raise UnknownSetting(f"preprocessor.{role}", _SCALERS)
         if choice in (None, False, "none") or (choice == "standard" and role not in defaults):
             continue
         if role not in defaults:

@@ -15,7 +15,7 @@ import torch
 from rltool import __version__
 from rltool.agents.base.ranks import Ranks
 from rltool.backends import Backend
-from rltool.errors import UsageError
+from rltool.errors import Diverged, UsageError
 from rltool.memories import RandomMemory
 from rltool.policy import Policy
 from rltool.settings import Natural, convert
@@ -38,7 +38,7 @@ class Learner(ABC):
     device: torch.device
     backend: Backend
 
-    def start(self, seed: int | None) -> None:
+    def __init__(self, seed: int | None) -> None:
         # Without a seed it follows `torch.manual_seed`, as a network's weights would.
         seed = int(torch.randint(2**31, ())) if seed is None else convert(seed, Natural, "seed")
         self.ranks = Ranks()
@@ -46,6 +46,12 @@ class Learner(ABC):
         self.timesteps = self.updates = 0  # timesteps are those of all ranks
         self.budget: int | None = None  # the run's length in timesteps, which schedules follow
         self.watched_info: dict[str, tuple[int, ...]] = {}  # what `record` needs of the env's info
+        # Where `collect_rollouts` left off, which only that function and the trainers read.
+        self.collector: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has collected from no env yet."""
+        return vars(self) | {"collector": None}
 
     @classmethod
     def command_name(cls) -> str:
@@ -72,6 +78,10 @@ class Learner(ABC):
     def memories(self) -> list[RandomMemory]:
         """What it keeps beside its `state_dict`."""
         return [each for each in vars(self).values() if isinstance(each, RandomMemory)]
+
+    def pool_timesteps(self, since: int) -> None:
+        """Counts the timesteps that all ranks have made since that one, in place of this rank's."""
+        self.timesteps = since + sum(self.ranks.each(self.timesteps - since))
 
     def save(self, path: str | Path) -> None:
         """Writes a checkpoint, which `load` and `rltool.load_policy` open. Only rank 0 writes."""
@@ -105,6 +115,10 @@ class Learner(ABC):
     @abstractmethod
     def state_dict(self) -> dict[str, Any]: ...
 
+    def upgraded_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        """A state that any release saved, as `state_dict` gives it today."""
+        return state
+
     @abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
@@ -113,7 +127,7 @@ def check_loss(loss: float, timesteps: int, could_scale_more: bool = False) -> N
     if not math.isfinite(loss):
         other = "scale large numbers with preprocessor=standard"
         other = other if could_scale_more else "look for huge rewards or observations in the env"
-        raise UsageError(
+        raise Diverged(
             f"Training diverged: the loss is {loss} at timestep {timesteps}.\n"
             f"Lower agent.learning_rate, or {other}."
         )

@@ -1,13 +1,15 @@
 """Deals a rollout out into minibatches of one shape."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from rltool.agents.base.ranks import Ranks
+from rltool.backends.trees import flatten, rebuild
+from rltool.memories.buffers import take
 
 
 class Minibatches:
@@ -33,19 +35,20 @@ class Minibatches:
         self.count = math.ceil(most / width)
         self._dealt = np.arange(self.count * width).reshape(width, self.count).T[:, None]
 
-    def epoch(
-        self, tensors: Sequence[Tensor], generator: np.random.Generator
-    ) -> tuple[np.ndarray, list[Tensor]]:
-        """A mask, 0 on padding; and `[time * rows, ...]` tensors as `[count, batch_size, ...]`."""
+    def epochs(self, samples: Any, generator: np.random.Generator, count: int) -> Iterator[Any]:
+        """Each is `samples`, a NamedTuple, with arrays `[minibatches, batch_size, ...]`."""
+        tensors: list[Tensor] = []
+        structure = flatten(samples._replace(mask=None), tensors)
+        # On the CPU, NumPy picks rows in a fraction of torch's time.
+        arrays = [each.numpy(force=True) if each.is_cpu else each for each in tensors]
+        for _ in range(count):
+            order, mask = self._shuffled(generator)
+            yield rebuild(structure, (take(each, order) for each in arrays))._replace(mask=mask)
+
+    def _shuffled(self, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The number of each sample, and 0 where it is padding, as `[minibatches, batch_size]`."""
         sequences = len(self._starts)
         steps = generator.permutation(self._starts)[self._dealt % sequences] + self._offsets
         # A rank with fewer sequences than minibatches uses some twice, so that none is empty.
         mask = self._counted.ravel()[steps] * (self._dealt < max(sequences, self.count))
-        order = torch.from_numpy(steps.reshape(self.count, -1) % self._total)
-        return mask.reshape(self.count, -1), gather(tensors, order)
-
-
-def gather(tensors: Sequence[Tensor], order: Tensor) -> list[Tensor]:
-    """The rows that `order` names, in its shape."""
-    index = order.flatten().to(tensors[0].device)
-    return [tensor.index_select(0, index).unflatten(0, order.shape) for tensor in tensors]
+        return steps.reshape(self.count, -1) % self._total, mask.reshape(self.count, -1)

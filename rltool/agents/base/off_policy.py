@@ -15,6 +15,8 @@ from rltool.arrays import Array, Observation, like
 from rltool.errors import UsageError
 from rltool.functional import weighted_mean
 from rltool.memories import FrameMemory
+from rltool.memories.draw import Draw
+from rltool.models import Head
 from rltool.noises import draw_positive
 from rltool.policy.encoder import Features
 from rltool.seeding import RandomBlocks, derive_generator
@@ -45,12 +47,17 @@ class Transitions(NamedTuple):
     next_features: Features
     next_legal: Tensor | None
     weight: Tensor | None  # from a prioritized memory
+    # What critics take, which is `features` unless they see a state or have a model of their own.
+    critic_features: Features = ()
+    next_critic_features: Features = ()
 
     def mean(self, losses: Tensor) -> Tensor:
         return losses.mean() if self.weight is None else weighted_mean(losses, self.weight)
 
 
 class OffPolicyAgent(Agent):
+    """Builds a policy and a replay memory, and hands the minibatches that are due to `improve`."""
+
     counters: ClassVar[tuple[str, ...]] = (*Agent.counters, "_scaled_steps")
     can_share_memory = True
     settings: OffPolicySettings
@@ -84,15 +91,19 @@ class OffPolicyAgent(Agent):
         if tuple(shape) != observations.leaves[0].shape:
             raise UsageError(f"The memory is for frames of {tuple(shape)}, not for {observations}.")
 
-    @abstractmethod
-    def update(self, batches: Sequence[Array]) -> Mapping[str, Array]:
-        """A gradient step for each `[count, batch_size, ...]` minibatch; see `transitions_of`.
+    def improve(self, draw: Draw) -> Mapping[str, Array]:
+        """The algorithm: a gradient step for each of the minibatches; see `transitions`.
 
         Returns `[count]` metrics, and `errors` too where `Transitions.weight` is set.
         """
+        raise UsageError(f"{type(self).__name__} must define improve(draw), its gradient steps.")
+
+    def _build_around(self, head: Head) -> None:
+        self.set_policy(head)
+        self.set_replay()
 
     def set_replay(self) -> None:
-        """Builds the memory and what goes with it. Call it after `set_policy`."""
+        """Builds the memory and what goes with it, for the policy that there is."""
         settings, leaves = self.settings, self.observations.leaves
         is_bulky = self.policy.encoder.image_shapes and self.history_len == 1
         transitions = self._USUAL_IMAGE_TRANSITIONS if is_bulky else self._USUAL_TRANSITIONS
@@ -106,7 +117,6 @@ class OffPolicyAgent(Agent):
         generator = derive_generator(self.seed, "warm-up")
         self.warm_up = RandomBlocks(generator, draw_positive, (self.num_envs, size))
         batch_bytes = 8 * settings.batch_size * self.history_len * sum(leaf.size for leaf in leaves)
-        self._gathered_for: tuple[Any, ...] | None = None
         # Priorities must follow each update.
         self._burst = 1 if self.memory.priorities else max(1, self._BYTES_IN_A_BURST // batch_bytes)
 
@@ -117,7 +127,8 @@ class OffPolicyAgent(Agent):
         numbers = self.warm_up.next()
         if not self.actions.continuous:
             return self.actor.act(observation, first, numbers)
-        return like(2 * numbers - 1, first), *self.actor.act(observation, first)[1:]
+        _, *extras = self.actor.act(observation, first)
+        return like(2 * numbers - 1, first), *extras
 
     def learn(self) -> dict[str, float]:
         """Makes the updates that are due, which during the warm-up is none."""
@@ -139,32 +150,17 @@ class OffPolicyAgent(Agent):
 
     def _update_from_memory(self, count: int) -> dict[str, float]:
         settings, memory = self.settings, self.memory
-        # A compiled gather is for one memory and discount, with masks or without.
-        form = memory, settings.gamma, self.policy.masked
-        if self._gathered_for is None and memory.is_plain:
-            self._gathered_for = form
-        if form == self._gathered_for and len(memory):
-            index = memory.draw(count, settings.batch_size, self.generator)
-            return self.finish_epoch(self.update([self.for_backend(index)]))
-        sampled = memory.sample(count, settings.batch_size, self.generator, settings.gamma)
-        results = dict(self.update([sampled[name] for name in self._sampled_names]))
-        errors = results.pop("errors", None)
-        metrics = self.finish_epoch(results)
-        if errors is not None:
-            memory.advance(self.timesteps / self.budget if self.budget else 0.0)
-            memory.update_priorities(sampled["index"], errors)
+        draw = memory.draw(count, settings.batch_size, self.generator, settings.gamma)
+        if type(self).update is OffPolicyAgent.update:
+            results = self.improve(self.for_backend(draw.only(self._drawn_names)))
+        else:
+            results = self.update(list(draw.gather(self._drawn_names).values()))
+        if "errors" not in results:
+            return self.finish_epoch(results)
+        metrics = self.finish_epoch({name: results[name] for name in results if name != "errors"})
+        memory.advance(self.timesteps / self.budget if self.budget else 0.0)
+        memory.update_priorities(draw.index, results["errors"])
         return metrics
-
-    @property
-    def _sampled_names(self) -> list[str]:
-        observed = (*self.observation_names, *self.next_observation_names)
-        return [
-            "action",
-            "reward",
-            "discount",
-            *observed,
-            *(["weight"] if self.memory.priorities else []),
-        ]
 
     def before_updates(self) -> None:
         """Moves the scalers, in blocks. The memory stays raw, so old steps are scaled like new."""
@@ -172,32 +168,56 @@ class OffPolicyAgent(Agent):
         fresh = memory.steps - self._scaled_steps
         if self.updates and fresh * memory.num_envs < self._TIMESTEPS_BETWEEN_SCALINGS:
             return
-        encoder = self.policy.encoder
         self._scaled_steps, fresh = memory.steps, min(fresh, memory.filled)
         valid = memory.latest("valid", fresh)
-        if encoder.scalers:
-            encoder.update([memory.latest(name, fresh)[valid] for name in self.observation_names])
+        self.update_scalers(lambda name: memory.latest(name, fresh)[valid])
         if self.reward_scaler is not None:
             ended = memory.latest("terminated", fresh) | memory.latest("truncated", fresh)
             self.reward_scaler.update(memory.latest("reward", fresh), ended, valid)
 
-    def transitions_of(self, tensors: Sequence[Tensor]) -> Transitions:
-        """One minibatch of those that `update` gets, scaled and encoded."""
-        if len(tensors) == 1:  # only the entries' numbers, so that the gathers are compiled too
-            tensors = self.memory.transitions_at(
-                tensors[0], self._sampled_names, self.settings.gamma
+    def transitions(self, draw: Draw) -> Transitions:
+        """In a gradient step: one minibatch of the draw, gathered, scaled and encoded."""
+        columns = draw.gather(self._drawn_names)
+        if type(self).transitions_of is OffPolicyAgent.transitions_of:
+            return self._encoded(columns)
+        batch = self.transitions_of(list(columns.values()))
+        return (
+            batch
+            if self.state_encoder
+            else batch._replace(
+                critic_features=batch.features, next_critic_features=batch.next_features
             )
-        action, reward, discount, *rest = tensors
-        count, policy = len(self.observation_names), self.policy
-        observation, reached = rest[:count], rest[count : 2 * count]
-        return Transitions(
-            policy.encoder(observation),
-            action,
-            reward if self.reward_scaler is None else self.reward_scaler(reward),
-            discount,
+        )
+
+    @property
+    def _drawn_names(self) -> list[str]:
+        columns, weight = self.columns, ["weight"] if self.memory.priorities else []
+        observed = *columns.observation, *columns.next_observation, *columns.of_extras
+        return ["action", "reward", "discount", *observed, *weight]
+
+    def _encoded(self, values: Mapping[str, Tensor]) -> Transitions:
+        policy, columns, own_encoder = self.policy, self.columns, self.state_encoder
+
+        def parts(names: list[str]) -> list[Tensor]:
+            return [values[name] for name in names]
+
+        reward, reached = values["reward"], parts(columns.next_observation)
+        features, next_features = (
+            policy.encoder(parts(columns.observation)),
             policy.encoder(reached),
-            policy.legal(reached),
-            rest[-1] if self.memory.priorities else None,
+        )
+        return Transitions(
+            features=features,
+            action=values["action"],
+            reward=reward if self.reward_scaler is None else self.reward_scaler(reward),
+            discount=values["discount"],
+            next_features=next_features,
+            next_legal=policy.legal(reached),
+            weight=values.get("weight"),
+            critic_features=own_encoder(parts(columns.of_critic)) if own_encoder else features,
+            next_critic_features=own_encoder(parts(columns.next_of_critic))
+            if own_encoder
+            else next_features,
         )
 
     def value_metrics(self, batch: Transitions, value: Tensor, target: Tensor) -> dict[str, Tensor]:
@@ -211,14 +231,33 @@ class OffPolicyAgent(Agent):
 
         The raw observations count as the first of their episodes.
         """
-        tensors = self.as_tensors(observations)
-        if self.history_len > 1:
-            tensors = (torch.nn.functional.pad(tensors[0][..., None], (self.history_len - 1, 0)),)
-        values = self.value_of(self.policy.encoder(tensors))
+        values = self._values_of_raw(observations)
         if self.reward_scaler is not None:
             values = self.reward_scaler.inverse(values)
         return values.cpu().numpy()
 
+    def _values_of_raw(self, observations: Any) -> Tensor:
+        return self.value_of(self.policy.encoder(self._opening(self.as_tensors(observations))))
+
+    def _opening(self, observation: Sequence[Tensor]) -> Sequence[Tensor]:
+        """With the empty history of an episode's start, if the agent keeps one."""
+        if self.history_len == 1:
+            return observation
+        return [
+            torch.nn.functional.pad(each[..., None], (self.history_len - 1, 0))
+            for each in observation
+        ]
+
     @abstractmethod
     def value_of(self, features: Features) -> Tensor:
         """The `[batch]` value of the deterministic action."""
+
+    # The first release's interface, in which a minibatch is tensors in a fixed order
+
+    def update(self, batches: Sequence[Array]) -> Mapping[str, Array]:
+        """`improve`, for `[count, batch_size, ...]` arrays as `transitions_of` takes them."""
+        return self.improve(Draw.of_columns(dict(zip(self._drawn_names, batches, strict=True))))
+
+    def transitions_of(self, tensors: Sequence[Tensor]) -> Transitions:
+        """One minibatch of those that `update` gets, scaled and encoded."""
+        return self._encoded(dict(zip(self._drawn_names, tensors, strict=True)))

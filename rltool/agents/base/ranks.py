@@ -12,8 +12,10 @@ from torch import Tensor, distributed
 from rltool.arrays import Array
 from rltool.backends import Backend
 from rltool.backends.eager import as_tensor
+from rltool.backends.trees import map_arrays, unstacked
 from rltool.errors import UsageError
 from rltool.optim import Adam
+from rltool.preprocessors import PoolingScaler
 from rltool.seeding import derive_seed
 
 
@@ -65,25 +67,25 @@ class Ranks:
 class SharedStep:
     """A gradient step in two captured halves, with the mean over ranks between them.
 
-    `differentiate` returns metrics and the flat `gradient`. They travel in one message, so every
-    rank sees the same KL divergence and decides alike.
+    The metrics and the gradient travel in one message, so every rank sees the same KL divergence
+    and decides alike.
     """
 
     def __init__(
         self,
         ranks: Ranks,
         backend: Backend,
-        differentiate: Callable[..., dict[str, Tensor]],
+        losses: Callable[[Any], dict[str, Tensor]],
         optimizer: Adam,
     ) -> None:
-        self._ranks, self._optimizer = ranks, optimizer
-        self._differentiate = backend.compile(differentiate)
+        self._ranks, self._losses, self._optimizer = ranks, losses, optimizer
+        self._compiled_gradient = backend.compile(self._gradient)
         self._compiled_apply = backend.compile(self._apply)
 
-    def scan(self, *stacked: Array) -> dict[str, Array]:
-        rows, tensors = [], [as_tensor(each) for each in stacked]
-        for batch in zip(*tensors, strict=True):
-            metrics = self._differentiate(*batch)
+    def scan(self, epoch: Any) -> dict[str, Array]:
+        rows = []
+        for batch in unstacked(map_arrays(as_tensor, epoch)):
+            metrics = self._compiled_gradient(batch)
             gradient = metrics.pop("gradient")
             message = torch.cat([gradient, torch.stack(list(metrics.values()))])
             mean = self._ranks.total(message) / self._ranks.count
@@ -91,9 +93,24 @@ class SharedStep:
             rows.append(mean[len(gradient) :].tolist())
         return dict(zip(metrics, np.array(rows).T, strict=True))
 
+    def _gradient(self, batch: Any) -> dict[str, Tensor]:
+        metrics = self._losses(batch)
+        return metrics | {"gradient": self._optimizer.gradient_of(metrics["loss/total"])}
+
     def _apply(self, gradient: Tensor) -> tuple[Tensor]:
         self._optimizer.apply(gradient)
         return (self._optimizer.learning_rate,)  # a compiled function returns something
+
+
+def pool_statistics(scalers: Iterable[Any], ranks: Ranks) -> None:
+    """Makes those scalers follow the steps of all ranks, so that they stay equal."""
+    for scaler in filter(None, scalers):
+        if not isinstance(scaler, PoolingScaler):
+            raise UsageError(
+                f"{type(scaler).__name__} cannot share its statistics between ranks. Derive it "
+                "from RunningStandardScaler or RewardScaler, or use preprocessor=standard."
+            )
+        scaler.total = ranks.total
 
 
 def _communicate(operation: Callable[..., Any], *arguments: Any) -> None:

@@ -1,45 +1,101 @@
-"""A rollout: the latest steps, which are learned from once and then dropped."""
+"""What algorithms share that learn from their latest steps, a rollout, and then drop them."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Iterator
+from typing import Any, ClassVar, TypeVar
 
-from torch import Tensor
-
-from rltool.agents.base.components import Components, is_a, setting_of
+from rltool.agents.base.agent import Agent
+from rltool.agents.base.components import Components, is_a, setting_of, usual_model
+from rltool.agents.base.minibatches import Minibatches
 from rltool.errors import UsageError
-from rltool.memories import FrameMemory, RandomMemory
+from rltool.memories import FrameMemory
+from rltool.models import Head, StochasticHead
+from rltool.models.model import usual_head
+from rltool.spaces import ActionCodec, Layout
+
+Batch = TypeVar("Batch")
 
 
-class Samples(NamedTuple):
-    """Transitions on the first axis. Values are in the critic's own units, after any scaler."""
+class RolloutAgent(Agent):
+    """Builds a policy, and a memory that holds `learn_step` steps of each env or grows to more.
 
-    action: Tensor
-    log_prob: Tensor
-    advantage: Tensor
-    value: Tensor
-    value_target: Tensor
-    observation: tuple[Tensor, ...]
-    state: tuple[Tensor, ...] = ()  # what an asymmetric critic sees in the observation's place
-    # For a recurrent model: `first`, and the policy's and the critic's carry before each step.
-    recurrence: tuple[Tensor, ...] = ()
+    Its `Settings` have a `learn_step`, which may be None for the usual one.
+    """
 
+    default_num_envs: ClassVar[int] = 8
+    rollout_timesteps: ClassVar[int] = 1024
+    shortest_rollout: ClassVar[int] = 16
+    sequence_length = 1  # the steps of one row that stay together in a minibatch
 
-def check_rollout_memory(agent: str, components: Components) -> None:
-    memory = components.memory
-    replays = setting_of(memory, "n_step", 1) > 1 or setting_of(memory, "priorities")
-    if replays or is_a(memory, FrameMemory):
-        raise UsageError(
-            f"{agent} learns from its latest steps and then drops them, so priorities, n-step "
-            "returns and frame memories do not apply. Leave memory out, or use an off-policy "
-            "agent: dqn for discrete actions, sac for continuous ones."
-        )
+    @classmethod
+    def default_components(cls, observations: Layout) -> dict[str, Any]:
+        return {
+            "model": usual_model(observations),
+            "memory": {"_target_": "rltool.memories.RandomMemory"},
+            "noise": "it explores by sampling from its policy",
+            "preprocessor": {"observations": "standard"},
+            "scheduler": {"_target_": "rltool.schedulers.Constant"},
+        }
 
+    @classmethod
+    def check(
+        cls, settings: Any, components: Components, observations: Layout, actions: ActionCodec
+    ) -> None:
+        memory = components.memory
+        replays = setting_of(memory, "n_step", 1) > 1 or setting_of(memory, "priorities")
+        if replays or is_a(memory, FrameMemory):
+            raise UsageError(
+                f"{cls.__name__} learns from its latest steps and then drops them, so priorities, "
+                "n-step returns and frame memories do not apply. Leave memory out, or use an "
+                "off-policy agent: dqn for discrete actions, sac for continuous ones."
+            )
 
-def make_room(memory: RandomMemory, n_steps: int) -> None:
-    """So that no step is overwritten before it has been learned from."""
-    if (needed := memory.steps + n_steps) > memory.memory_size:
-        memory.grow(max(needed, 2 * memory.steps))
+    @classmethod
+    def usual_learn_step(cls, num_envs: int) -> int:
+        return max(cls.shortest_rollout, cls.rollout_timesteps // num_envs)
 
+    def choose_head(self) -> Head:
+        return self.own_head(StochasticHead) or usual_head(self.actions)
 
-def flat(tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    return tuple(tensor.flatten(0, 1) for tensor in tensors)
+    def _build_around(self, head: Head) -> None:
+        self._build_networks(head)
+        size = setting_of(self.components.memory, "memory_size")
+        self.learn_step = self.settings.learn_step or size or self.usual_learn_step(self.num_envs)
+        self.set_memory(self.learn_step)
+
+    def _build_networks(self, head: Head) -> None:
+        self.set_policy(head)
+
+    def prepare(self, n_steps: int) -> None:
+        """Makes room, so that no step is overwritten before it has been learned from."""
+        if (needed := self.memory.steps + n_steps) > self.memory.memory_size:
+            self.memory.grow(max(needed, 2 * self.memory.steps))
+
+    def drop_idle_rollout(self) -> bool:
+        """Whether the steps held no transition: envs were resetting, or a team's agent was away."""
+        self.check_collected()
+        if is_idle := not all(self.ranks.each(len(self.memory))):
+            self.memory.clear()
+        return is_idle
+
+    def minibatches(self, batch_size: int | None = None) -> Minibatches:
+        """Of the rollout in the memory. None, or more than a rollout has, makes one of it all."""
+        length = self.sequence_length
+        whole = math.ceil(max(self.memory.steps, self.learn_step) / length) * length * self.num_envs
+        batch_size = max(length, min(batch_size or whole, whole))
+        return Minibatches(self.memory["valid"].cpu().numpy(), batch_size, length, self.ranks)
+
+    def shuffled_epochs(
+        self, samples: Batch, minibatches: Minibatches, count: int
+    ) -> Iterator[Batch]:
+        """For each epoch, `samples` as `[minibatches, batch_size, ...]`, ready for `scan`.
+
+        `samples` is a NamedTuple of `[time * rows, ...]` tensors. Its field `mask` is set to 0 on
+        padding and to 1 elsewhere.
+        """
+        return map(self.for_backend, minibatches.epochs(samples, self.generator, count))
+
+    def finish_rollout(self) -> None:
+        """Only now may the observation scalers move: learning had to see what acting saw."""
+        self.update_scalers(lambda name: self.memory[name][self.memory["valid"]])
+        self.memory.clear()

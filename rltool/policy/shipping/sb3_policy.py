@@ -41,7 +41,7 @@ class SB3Policy(Policy):
         self.encoder = _Encoder(source, observations, extractor, normalizer)
         self.eval()
 
-    def build_network(self, model: Any, role: str, outputs: int, extra_inputs: int = 0) -> Any:
+    def build_network(self, model: Any, role: str, outputs: int) -> Any:
         return model
 
 

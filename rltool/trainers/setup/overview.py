@@ -60,11 +60,12 @@ def _parts(agent: Agent) -> dict[str, str]:
     if is_scaled and not agent.policy.encoder.scalers:
         scaled.remove("observations")  # there are no amounts among them
     has_network = not isinstance(agent.policy.encoder, StateEncoder)
+    states = agent.critic_input and agent.critic_input.states and f"sees {agent.critic_states}"
     lines = {
         "observations": has_network
         and "; ".join(describe_parts(agent.observations.leaves, is_scaled)),
         "model": f"{parts.model}, {type(agent.policy.head).__name__}",
-        "critic": "state_encoder" in agent.stateful_parts() and f"sees {agent.critic_states}",
+        "critic": ", ".join(map(str, filter(None, [parts.critic_model, states]))),
         "memory": parts.memory and str(agent.memory),
         "noise": parts.noise and str(parts.noise),
         "preprocessor": f"scales {', '.join(scaled)}" if scaled else "none",

@@ -1,0 +1,57 @@
+"""Ways to choose transitions from a storage, and to extend those that have been chosen."""
+
+import functools
+
+import numpy as np
+
+from rltool.arrays import to_numpy
+from rltool.memories.draw import Draw
+from rltool.memories.ring import Ring
+
+
+def uniform_entries(
+    storage: Ring, count: int, batch_size: int, generator: np.random.Generator
+) -> np.ndarray:
+    """The `[count, batch_size]` numbers of entries that hold transitions."""
+    held = storage.filled * storage.num_envs
+    numbers = generator.random((count, batch_size))  # quicker than `integers`
+    entries = np.multiply(numbers, float(held), numbers).astype(np.int64)
+    if len(storage) < held:
+        flat = entries.reshape(-1)
+        again = (~_read(storage, "valid", flat)).nonzero()[0]
+        while len(again):
+            flat[again] = generator.random(len(again)) * held
+            again = again[~_read(storage, "valid", flat[again])]
+    return entries
+
+
+def over_several_steps(draw: Draw, storage: Ring, n_step: int) -> Draw:
+    """Each transition runs on for `n_step` steps, or to an episode's end or the newest step."""
+    reward_weights, discounts = _powers(draw.gamma, n_step)
+    rows, size = storage.num_envs, storage.memory_size * storage.num_envs
+    start = np.asarray(draw.entries)
+    window = (start[..., None] + np.arange(0, n_step * rows, rows)) % size
+    stops = _read(storage, "terminated", window) | _read(storage, "truncated", window)
+    stops |= window // rows == (storage.steps - 1) % storage.memory_size  # the ring's head
+    stops[..., -1] = True
+    further = stops.argmax(-1)
+    last = (start + further * rows) % size
+    rewards = _read(storage, "reward", window).astype(np.float32, copy=False)
+    return draw._replace(last_entries=last).with_columns(
+        reward=np.einsum("...i,...i", rewards, reward_weights.take(further, 0)),
+        discount=discounts.take(2 * further + _read(storage, "terminated", last)),
+    )
+
+
+def _read(storage: Ring, name: str, entries: np.ndarray) -> np.ndarray:
+    return to_numpy(storage.read(name, entries))
+
+
+@functools.lru_cache(maxsize=8)
+def _powers(gamma: float, n_step: int) -> tuple[np.ndarray, np.ndarray]:
+    """Tables whose row `k` is for a window of `k + 1` steps.
+
+    One has the weights of its rewards; the other its discount if it goes on, and if it terminates.
+    """
+    powers = (float(gamma) ** np.arange(n_step + 1)).astype(np.float32)
+    return np.tri(n_step, dtype=np.float32) * powers[:-1], np.outer(powers[1:], [True, False])
