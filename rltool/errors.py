@@ -27,8 +27,8 @@ class Diverged(UsageError):
     """Training reached numbers that are not finite. A search learns to avoid such settings."""
 
 
-class NonFiniteEnvValue(UsageError):
-    """An env gave NaN or an infinity. The message adds that the weights are unharmed."""
+class RefusedEnvValue(UsageError):
+    """An env gave NaN, or a value outside its space. The message adds that no harm is done."""
 
     def __init__(self, problem: str, remedy: str) -> None:
         super().__init__(problem, remedy)

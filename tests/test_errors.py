@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 from rltool.config.overrides import SeveralValues
-from rltool.errors import Diverged, MissingSetting, NonFiniteEnvValue, UnknownSetting, UsageError
+from rltool.errors import Diverged, MissingSetting, RefusedEnvValue, UnknownSetting, UsageError
 from rltool.experiments.outcomes import RunOutcome
 from rltool.storage.endings import failure_fields, with_fields_from_released_text
 
@@ -15,7 +15,7 @@ from rltool.storage.endings import failure_fields, with_fields_from_released_tex
     ("error", "fields"),
     [
         (Diverged("Too far.\nGo back."), {"problem": "Too far.", "remedy": "Go back."}),
-        (NonFiniteEnvValue("NaN.", "Mend it."), {"problem": "NaN.", "remedy": "Mend it."}),
+        (RefusedEnvValue("NaN.", "Mend it."), {"problem": "NaN.", "remedy": "Mend it."}),
         (UnknownSetting("agent.gama", iter(["gamma"])), {"key": "agent.gama", "known": ["gamma"]}),
         (MissingSetting("model", "width"), {"section": "model", "name": "width"}),
         (SeveralValues("seed", "1,2"), {"key": "seed", "value": "1,2"}),

@@ -13,7 +13,7 @@ from rltool.envs.batched import BatchedEnv, SavedEnv
 from rltool.envs.exits import exits_refused
 from rltool.envs.groups import Spaces, describe_spaces, groups_of, places_in
 from rltool.envs.steps import Step, TeamEpisode, TeamStep
-from rltool.errors import NonFiniteEnvValue, UsageError
+from rltool.errors import RefusedEnvValue, UsageError
 from rltool.spaces import ActionCodec, Layout
 from rltool.spaces.refusals import BadValue, NotFinite
 from rltool.spaces.values import Reader, not_finite
@@ -178,7 +178,7 @@ class TeamEnv(BatchedEnv):
         owner, index = divmod(error.row or 0, self.num_envs)
         who = f"{owners[owner]} in env {index}"
         if isinstance(error, NotFinite):
-            return NonFiniteEnvValue(
+            return RefusedEnvValue(
                 f"There is NaN or an infinite value in {error.start} of {who} {self._when()}.",
                 "The env must return finite numbers.",
             )

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rltool.arrays import is_tensor
-from rltool.errors import NonFiniteEnvValue, UsageError
+from rltool.errors import RefusedEnvValue, UsageError
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ class NotFinite(BadValue):
         self.args = label, number, row
 
     def _located(self, who: str, when: str) -> UsageError:
-        return NonFiniteEnvValue(
+        return RefusedEnvValue(
             f"There is {self._what} in {self.start} of {who} {when}.",
             "The env must return finite numbers: look for a division by zero or a simulation that "
             "blew up.",
@@ -68,7 +68,7 @@ class OutsideSpace(BadValue):
 
     def _located(self, who: str, when: str) -> UsageError:
         label, value, space, _ = self.args
-        return NonFiniteEnvValue(
+        return RefusedEnvValue(
             f"{label} of {who} {when} is {value}, outside its space {space}.",
             "Widen the observation space: it must hold an episode's last observation too.",
         )
