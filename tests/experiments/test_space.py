@@ -29,8 +29,8 @@ def test_an_agent_accepts_the_space_that_it_ships(agent):
 
 def test_an_agent_without_a_space_searches_what_every_agent_has(tmp_path):
     (tmp_path / "agent").mkdir()
-    (tmp_path / "agent/fresh.yaml").write_text(f"_target_: {tmp_path}/fresh.py:Fresh")
-    (tmp_path / "fresh.py").write_text("from rltool.agents import A2C\nclass Fresh(A2C): ...")
+    on_a_base = f"{PACKAGED.parent}/examples/own_agent.py:AWR"
+    (tmp_path / "agent/fresh.yaml").write_text(f"_target_: {on_a_base}")
     plan = plan_search(["agent=fresh"], [str(tmp_path)])
     assert [*plan.space] == ["agent.learning_rate", "agent.gamma"]
 
