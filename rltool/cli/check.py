@@ -1,6 +1,5 @@
 """`rltool check`."""
 
-import json
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from rltool.config.plain import as_dict
 from rltool.envs import EnvSettings
 from rltool.errors import UsageError
 from rltool.settings import Count, Natural, convert
+from rltool.storage.flat import spell
 
 if TYPE_CHECKING:
     from rltool.trainers.checkup import Report
@@ -69,10 +69,7 @@ def _split(words: list[str]) -> tuple[list[str], dict[str, Any]]:
 
 def _with_settings(env_words: list[str], settings: dict[str, Any]) -> list[str]:
     """They take the place of what was typed for the same keys."""
-    advised = {
-        f"env.{key}": value if isinstance(value, str) else json.dumps(value)
-        for key, value in settings.items()
-    }
+    advised = {f"env.{key}": spell(value) for key, value in settings.items()}
     kept = [word for word in env_words if split_argument(word)[0].lstrip("+") not in advised]
     return kept + [f"{key}={value}" for key, value in advised.items()]
 
