@@ -25,7 +25,7 @@ def test_one_env_is_made_and_evaluated_at_the_end(family, tmp_path, monkeypatch)
         made.append(num_envs)
         return make(num_envs)
 
-    monkeypatch.setattr(f"rltool.envs.{loader}", load)
+    monkeypatch.setattr(f"rltool.envs.adapters.{loader}", load)
     words = [f"agent={agent}", f"env={family}/Task", "env.num_envs=2", "agent.learn_step=5"]
     assert (
         main(["train", *words, "backend=eager", "trainer.timesteps=40", f"run_dir={tmp_path}"]) == 0
