@@ -92,6 +92,7 @@ class AgentTracker:
 
     def load_agent(self, state: dict[str, Any], source: str) -> None:
         problem = f"{source} does not fit this {type(self.agent).__name__}"
+        state = self.agent.upgraded_state(state)
         check_same_shapes(self.agent.state_dict(), state, problem)
         self.agent.load_state_dict(state)
 

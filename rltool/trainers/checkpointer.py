@@ -81,6 +81,15 @@ class Checkpointer:
         self._saved_position, self._is_wanted = self._training.position, False
         self._plan_next_wait(began)
 
+    def save_after_env_failure(self, loop: dict[str, Any], why_no_env: str | None) -> None:
+        """Keeps the progress, except under torchrun, whose ranks may be at different steps."""
+        self._training.check_finite()  # Weights that diverged would be the real cause.
+        if self._ranks.count == 1 and self.has_unsaved_progress:
+            try:
+                self.save(loop, why_no_env)
+            except UsageError as error:  # The env's error matters more.
+                _log.warning("The latest steps were not saved. %s", error)
+
     def restore(self, load_loop: Callable[[dict[str, Any]], None]) -> bool:
         """Loads the newest whole checkpoint, and hands the trainer's own state to `load_loop`.
 

@@ -5,13 +5,13 @@ import signal
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
 from typing import Any, ClassVar
 
 from rltool.agents.base.learner import Learner
-from rltool.envs import Episode, wrap_env
+from rltool.envs import wrap_env
 from rltool.errors import UsageError
-from rltool.rollouts.collect import collector_for, end_episodes_in, is_collecting_from, wrapped
+from rltool.rollouts.collect import collector_left_with, leave_with_agents
+from rltool.rollouts.collector import Collector
 from rltool.rollouts.scopes import check_fit
 from rltool.runs import RunDirectory
 from rltool.storage.endings import failure_fields
@@ -25,7 +25,6 @@ from rltool.trainers.stopping import CutShort, Signals, StopRules
 from rltool.trainers.summary import write_summary
 from rltool.trainers.training import Training
 
-_log = logging.getLogger("rltool")
 _SECONDS_BETWEEN_REPORTS = 0.2
 
 
@@ -53,8 +52,10 @@ class SequentialTrainer:
         self.settings = settings = self.Settings.of(cfg or {})
         named = by_name(agents)
         self.agents, self._agents_as_given = list(named.values()), agents
-        self._source, self.env = env, wrapped(env)
-        check_fit(self.agents, self.env, scopes)
+        left = collector_left_with(self.agents, env)
+        self._collector = left or Collector(env, self.agents, scopes=scopes)
+        self.env = self._collector.env
+        check_fit(self.agents, self.env, scopes)  # A collector that was left has not seen scopes.
         settings.check_steps_left(sum(agent.timesteps for agent in self.agents))
         self._ranks = self.agents[0].ranks
         if self._ranks.is_first:
@@ -81,7 +82,7 @@ class SequentialTrainer:
         if self._checkpointer.resumes:
             self._start_collecting()  # The saved episodes then replace these.
             if not self._checkpointer.restore(self.load_state_dict):
-                end_episodes_in(self._source)
+                self._collector.end_episodes()
 
     def _make_hooks(self, watcher: Watcher | None) -> list[Hook]:
         hooks: list[Hook] = [StopRules()]
@@ -114,7 +115,7 @@ class SequentialTrainer:
                     with suppress(UsageError):  # A full disk takes no summary either.
                         self._end(**failure_fields(error))
                     raise
-                _log.warning("While stopping: %s", error)
+                logging.getLogger("rltool").warning("While stopping: %s", error)
                 caught = signals.caught
             if caught:
                 return self._end(status="interrupted", reason=signal.Signals(caught).name)
@@ -140,15 +141,29 @@ class SequentialTrainer:
 
     def _start_collecting(self) -> None:
         """Goes on with the running episodes, or starts fresh ones where those were ended."""
-        self._collector = collector_for(self.agents, self._source, self.env)
+        self._take_over_collector()
+        leave_with_agents(self._collector)
+        if not self._collector.is_under_way:
+            self._collector.start_episodes()
+
+    def _take_over_collector(self) -> None:
+        """The agents may have collected from the same batched env since this trainer was made."""
+        left = collector_left_with(self.agents, self._collector.source)
+        if left is not None and left.env is self.env:
+            self._collector = left
 
     def _iterate(self, n_steps: int) -> None:
         """Collects, and lets the agents learn that are due. Between calls the run can be saved."""
         training, hooks = self._training, self._hooks
+        collector, after_step = self._collector, hooks.after_step or None
         try:
-            n_steps, episodes = self._collect(n_steps)
+            if n_steps == 1 or self._ranks.count > 1:  # Ranks must all take equally many steps.
+                episodes = collector.collect(n_steps, after_step=after_step)
+            else:
+                n_steps, episodes = self._signals.collect_unless_cut(collector, n_steps, after_step)
         except Exception:
-            self._save_after_env_failure("the env failed in the middle of a step")
+            failure = "the env failed in the middle of a step"
+            self._checkpointer.save_after_env_failure(self.state_dict(), failure)
             raise
         if episodes:
             for tracker in training.trackers:
@@ -163,24 +178,6 @@ class SequentialTrainer:
                 hooks.after_learning()
             if position >= self._next_check_in or time.perf_counter() >= self._next_report_s:
                 self._check_in(position, at_end)
-
-    def _collect(self, n_steps: int) -> tuple[int, list[Episode]]:
-        """How many steps were taken, which a signal can make fewer, and the episodes that ended."""
-        after_step, signals = self._hooks.after_step or None, self._signals
-        if n_steps == 1 or self._ranks.count > 1:  # Ranks must all take the same number of steps.
-            return n_steps, self._collector.collect(self.agents, n_steps, after_step)
-        ended_by_step: list[list[Episode]] = []
-
-        def heed_signals(step: Any) -> None:
-            ended_by_step.append(step.episodes)
-            if after_step is not None:
-                after_step(step)
-            if signals.caught:
-                signals.cut_if_late()
-
-        with suppress(CutShort):
-            self._collector.collect(self.agents, n_steps, heed_signals)
-        return len(ended_by_step), list(chain.from_iterable(ended_by_step))
 
     def _learn(self, due: list[AgentTracker]) -> None:
         for tracker in due:
@@ -228,7 +225,7 @@ class SequentialTrainer:
             return False
         began = time.perf_counter()
         if self._evaluates_on_training_env:
-            end_episodes_in(self._source)
+            self._collector.end_episodes()
         self._training.check_finite()
         try:
             results = self._evaluator.during_training(self._signals.cut_if_late)
@@ -237,7 +234,8 @@ class SequentialTrainer:
         except Exception:
             self._owes_evaluation = bool(self._signals.caught)  # It may have ended a simulator.
             failure = "the env failed in an evaluation"
-            self._save_after_env_failure(failure if self._evaluates_on_training_env else None)
+            why_no_env = failure if self._evaluates_on_training_env else None
+            self._checkpointer.save_after_env_failure(self.state_dict(), why_no_env)
             raise
         else:
             for tracker, (result, clip) in zip(self._training.trackers, results, strict=True):
@@ -264,7 +262,7 @@ class SequentialTrainer:
         plays on all copies of the training env, whose running episodes end.
         """
         if self._evaluator is None or self._evaluates_on_training_env:
-            end_episodes_in(self._source)
+            self._collector.end_episodes()
         evaluator = self._evaluator or RunEvaluator(self.agents, self.env, self.settings)
         results = evaluator.on_request()
         if isinstance(self._agents_as_given, Mapping):
@@ -273,18 +271,10 @@ class SequentialTrainer:
 
     def save(self) -> None:
         """Writes a checkpoint that the run can be resumed from. Under torchrun, on every rank."""
-        is_collecting = is_collecting_from(self.agents, self._source)
+        self._take_over_collector()
+        is_collecting = self._collector.is_under_way
         why_no_env = None if is_collecting else "none of training was under way in the env"
         self._checkpointer.save(self.state_dict(), why_no_env)
-
-    def _save_after_env_failure(self, why_no_env: str | None) -> None:
-        """Keeps the progress, except under torchrun, whose ranks may be at different steps."""
-        self._training.check_finite()  # Weights that diverged would be the real cause.
-        if self._ranks.count == 1 and self._checkpointer.has_unsaved_progress:
-            try:
-                self._checkpointer.save(self.state_dict(), why_no_env)
-            except UsageError as error:  # The env's error matters more.
-                _log.warning("The latest steps were not saved. %s", error)
 
     def state_dict(self) -> dict[str, Any]:
         """The state of the loop and its hooks. The agents, memories and env each have their own."""

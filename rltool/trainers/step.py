@@ -4,7 +4,6 @@ from typing import Any
 
 from rltool.errors import UsageError
 from rltool.policy.players import Players, PolicyRows, assign_rows
-from rltool.rollouts.collect import end_episodes_in, transition_of
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_seed
 from rltool.trainers.evaluation.run_evaluator import render
@@ -56,16 +55,16 @@ class StepTrainer(SequentialTrainer):
             self._start_training()
         self._iterate(1)
         self._end_if_over()
-        return transition_of(self.env, self._latest.step)
+        return self.env.transition_of(self._latest.step)
 
     def eval(self) -> Any:
         """Acts deterministically and learns nothing. A change of mode starts fresh episodes."""
         if self._players is None:
-            end_episodes_in(self._source)
+            self._collector.end_episodes()
             self.env.reset(derive_seed(self.agents[0].seed, "evaluation"))
             self._is_training, self._players = False, Players(self._roles(), self.env)
         run_steps(self.env, self._players.act, self._show, 1)
-        return transition_of(self.env, self._latest.step)
+        return self.env.transition_of(self._latest.step)
 
     def _start_training(self) -> None:
         self._start()

@@ -4,9 +4,13 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from typing import Any, Self
 
+from rltool.envs import Episode
+from rltool.rollouts import Collector
 from rltool.stdio import drop_stalled_output
 from rltool.trainers.hooks import Hook, Stop
 from rltool.trainers.training import Training
@@ -43,6 +47,23 @@ class Signals:
         """Raises `CutShort` once a signal has waited too long, since a kill may follow it."""
         if self.caught and time.monotonic() >= self._deadline:
             raise CutShort
+
+    def collect_unless_cut(
+        self, collector: Collector, n_steps: int, after_step: Callable[[Any], None] | None
+    ) -> tuple[int, list[Episode]]:
+        """How many steps were taken, which a signal can make fewer, and the episodes that ended."""
+        ended_by_step: list[list[Episode]] = []
+
+        def heed_signals(step: Any) -> None:
+            ended_by_step.append(step.episodes)
+            if after_step is not None:
+                after_step(step)
+            if self.caught:
+                self.cut_if_late()
+
+        with suppress(CutShort):
+            collector.collect(n_steps, after_step=heed_signals)
+        return len(ended_by_step), list(chain.from_iterable(ended_by_step))
 
     def _note(self, number: int, frame: Any) -> None:
         if number == signal.SIGINT and self._has_seen_ctrl_c:
