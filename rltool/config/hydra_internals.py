@@ -17,8 +17,6 @@ from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigSource
 from omegaconf import DictConfig
 
-__all__ = ["DefaultsList", "Loader", "apply_override", "with_value"]
-
 
 class Loader(ConfigLoaderImpl):
     """Reads configs from `source`, and those of the launchers from Hydra's store."""

@@ -93,7 +93,7 @@ class _Loader(SafeLoader):
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
 # A setting cannot be a date, so 2024-01-31 stays text, as it does on the command line.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 class _ExponentLoader(_Loader):
