@@ -30,7 +30,9 @@ def describe_run(
     lines["spaces"] = describe_spaces(env.groups)
     if len(agents) > 1:
         for name, each in agents.items():
-            lines[f"agent {name}"] = f"{_settings(each)}, {each.components.model}, {_scope(each)}"
+            critic = each.components.critic_model
+            networks = f"{each.components.model}{f', critic {critic}' if critic else ''}"
+            lines[f"agent {name}"] = f"{_settings(each)}, {networks}, {_scope(each)}"
     elif isinstance(agent, IPPO):
         sets = f"{len(agent.ppos)} for {len(agent.agents)} agents"
         lines |= {"agent": _settings(agent), "parameter sets": sets, **_parts(agent.ppos[0])}
