@@ -1,0 +1,1 @@
+"""Changing the task that an env poses, by setting its attributes."""
