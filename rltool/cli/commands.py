@@ -75,6 +75,9 @@ COMMANDS = {
     "compare": Command(
         keys={
             "output": "folder",
+            "metric": _ANY,
+            "metric_goal": ("max", "min"),
+            "show": _ANY,
             "threshold": _ANY,
             "pool": _ANY,
             "curve": ("evaluation", "training"),

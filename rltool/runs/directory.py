@@ -16,9 +16,11 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from rltool.errors import UsageError
-from rltool.runs import saved_config
+from rltool.runs import code, saved_config
 from rltool.runs.events import EventFile
+from rltool.runs.labels import with_earlier_labels
 from rltool.runs.provenance import provenance
+from rltool.runs.used_code import modules_of, used_sources
 from rltool.storage import write_atomically, write_json
 from rltool.storage.checkpoints import checkpoint_path, write_checkpoint
 from rltool.storage.documents import read_json
@@ -54,6 +56,9 @@ class RunDirectory:
         self.is_resumed = resume and path is not None and self.holds_run(path)
         self._of_agents: dict[str, RunDirectory] = {}
         self.env_facts: dict[str, Any] = {}  # what only the env itself shows, once it is made
+        self._modules: set[str] = set()  # of the run's objects that its config does not name
+        self._started_at: int | None = None
+        self._is_of_an_agent = False
         with ExitStack() as self._stack:
             try:
                 self._claim(path, label)
@@ -84,13 +89,28 @@ class RunDirectory:
 
     def _start(self, record: dict[str, Any], resumed_at: int | None) -> None:
         text = saved_config.as_text(self._config)
+        envs = self._config.get("env"), self._config.get("eval_env")
         with write_atomically(self.path / saved_config.NAME) as scratch:
-            scratch.write_text(signed(text, self._config.get("env")), encoding="utf-8")
+            scratch.write_text(signed(text, *envs), encoding="utf-8")
         write_json(self.path / _PROVENANCE, record)
+        self._started_at = resumed_at or 0
+        self._record_code()
         with failures_explained(self.path):
             self._events = EventFile(self.path, purge_from=resumed_at)
             self._stack.callback(self._close_events)
             self._events.add_text("config", text)
+
+    def remember_code_of(self, *things: Any) -> None:
+        """Adds the files of classes, functions and objects that the config does not name."""
+        self._modules.update(module for thing in things for module in modules_of(thing))
+        for folder in (self, *self._of_agents.values()):
+            folder._record_code()
+
+    def _record_code(self) -> None:
+        """Called again at each save, for the files that were imported meanwhile."""
+        if self._started_at is not None:
+            sources = used_sources(self._config, self._modules)
+            code.record_code(self.path, sources, self._started_at)
 
     def _close_events(self) -> None:
         with suppress(OSError):  # a full disk, which the write before has reported
@@ -100,6 +120,8 @@ class RunDirectory:
         """Forgets what a resumed run logged after `timesteps`, and records this start."""
         if not self.is_resumed:
             return
+        if not self._is_of_an_agent:
+            code.warn_of_changed_code(self.path)
         if (summary := self.path / _SUMMARY).exists() and not self.read_summary(self.path):
             logging.getLogger("rltool").warning("%s is damaged, and is written anew.", summary)
         with failures_explained(self.path):
@@ -113,6 +135,9 @@ class RunDirectory:
             first = read_json(self.path / _PROVENANCE)
             resumes = [*first.get("resumes", []), {"timesteps": timesteps, **record}]
             record = first | {"resumes": resumes}
+        with suppress(UsageError):
+            stored = saved_config.SavedConfig.open(self.path).values
+            self._config = with_earlier_labels(self._config, stored)
         self._start(record, timesteps)
 
     @staticmethod
@@ -162,7 +187,8 @@ class RunDirectory:
         if name not in self._of_agents:
             config = _config_of_agent(self._config, name)
             folder = RunDirectory(self.path / name, config, resume=self.is_resumed)
-            folder.env_facts = self.env_facts
+            folder.env_facts, folder._modules = self.env_facts, self._modules
+            folder._is_of_an_agent = True
             self._of_agents[name] = self._stack.enter_context(folder)
         return self._of_agents[name]
 
@@ -178,12 +204,16 @@ class RunDirectory:
 
     def described(self, description: dict[str, Any]) -> dict[str, Any]:
         """An agent's description, with the env that it is trained on."""
-        return description | {"env": self._config.get("env")} | self.env_facts
+        envs = {"env": self._config.get("env")}
+        if self._config.get("eval_env"):
+            envs["eval_env"] = self._config["eval_env"]
+        return description | envs | self.env_facts
 
     def save_checkpoint(
         self, name: str, description: dict[str, Any], state: dict[str, Any]
     ) -> None:
         write_checkpoint(checkpoint_path(self.path, name), description, state)
+        self._record_code()
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         """That of a finished run also puts the run into TensorBoard's HParams view."""
@@ -191,6 +221,7 @@ class RunDirectory:
             scores = {name: summary.get(name) for name in _FINAL}
             with failures_explained(self.path):
                 self._events.add_hparams(saved_config.as_saved(self._config), scores)
+        self._record_code()
         write_json(self.path / _SUMMARY, summary)
 
     def __enter__(self) -> Self:
@@ -204,6 +235,8 @@ def _way_on(path: Path) -> str:
     """How to use what a taken folder holds, if it can be used."""
     # A project's own config.yaml has no provenance beside it.
     if RunDirectory.holds_run(path) and (path / _PROVENANCE).is_file():
+        if "baseline" in RunDirectory.read_summary(path):
+            return ""
         return f" To go on with that run: rltool train {shlex.quote(f'resume={path}')}"
     if (weights := checkpoint_path(path, "last")).is_file():
         return f" To start the new run from its weights, add {shlex.quote(f'init_from={weights}')}"

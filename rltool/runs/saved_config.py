@@ -43,6 +43,8 @@ class SavedConfig(SignedConfig):
                 "from a checkpoint's weights, use init_from=."
             )
         saved = cls.open(run_dir)
+        if saved.values.get("policy"):
+            raise UsageError(f"{run_dir} holds a baseline, which has nothing to train.")
         if not (trust or saved.is_own):
             raise UsageError(
                 f"{saved.file} was not made by you on this machine, or has been edited. Resuming "

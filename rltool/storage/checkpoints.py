@@ -86,6 +86,7 @@ def _as_stored(description: dict[str, Any]) -> dict[str, Any]:
     forms: dict[str, Callable[[Any], Any]] = {
         "agent": without_paths,
         "env": exact_json.encode,
+        "eval_env": exact_json.encode,
         "team": lambda parts: [_as_stored(part) for part in parts],
     }
     return {key: forms[key](part) if key in forms else part for key, part in description.items()}
@@ -142,6 +143,8 @@ def _from_stored(
     is_format_1, env = "origin" not in description, description.get("env")
     if env:
         description["env"] = _with_lost_keys(env, path) if is_format_1 else exact_json.decode(env)
+    if "eval_env" in description:
+        description["eval_env"] = exact_json.decode(description["eval_env"])
     note, folder = description.pop("origin", None), description.pop("working_directory", None)
     if not trusted:
         return description, None

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+LABELS = ("tags", "note")  # for people: they make no two runs differ
+
 # Settings that the first release lacked, each with the values that stand for what it did.
 _LATER_SETTINGS: dict[str, list[Any]] = {
     "agent.atoms": [None],
@@ -12,14 +14,19 @@ _LATER_SETTINGS: dict[str, list[Any]] = {
     "agent.observe_as": [None, "version_1"],
     "agent.value_range": [None],
     "agent.weight_decay": [0.0],
+    "callbacks": [[]],
     "critic_model": [None],
     "env.exclusive": [False],
     "env.ignore_keys": [[]],
     "env.snapshots": [True],
+    "eval_env": [None],
     "model.norm": ["none"],
     "model.residual_blocks": [0],
     "model.role": [None],
     "model.unit_weights": [False],
+    "trainer.check_metrics": [True],
+    "trainer.metric": ["return"],
+    "trainer.metric_goal": ["max"],
 }
 
 
@@ -45,7 +52,7 @@ def comparable_settings(config: Mapping[Any, Any]) -> dict[str, Any]:
 def _is_idle(key: str, value: Any) -> bool:
     # One of several agents has its sections under agents.NAME.
     name = key.split(".", 2)[-1] if key.startswith("agents.") else key
-    return value in _LATER_SETTINGS.get(name, ())
+    return key in LABELS or value in _LATER_SETTINGS.get(name, ())
 
 
 def spell(value: Any) -> str:

@@ -17,9 +17,12 @@ from rltool.errors import UsageError, suggest
 from rltool.storage.import_scope import importing
 from rltool.storage.module_names import is_found_at, name_in_package
 from rltool.storage.search_path import are_folders_closed, open_folders
+from rltool.storage.sources import note_import, watch_imports
 from rltool.storage.trust import check_permitted, is_well_known_package
 
 _FILE_MODULE_PREFIX = "_rltool_file_"
+
+watch_imports()  # from now on, so that a run can keep what was imported before it began
 
 
 def split_file_target(name: str) -> tuple[Path, str] | None:
@@ -130,6 +133,7 @@ def import_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)
+    note_import(path, name)
     try:
         with importing(str(path)):
             sys.modules[name] = module

@@ -9,19 +9,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from rltool.storage.documents import read_yaml
+from rltool.storage.documents import dump_yaml, read_yaml
 from rltool.storage.trust import is_signed_by_this_user, sign
 
 NAME = "config.yaml"
 _MARK = "# signed: "
 
 
-def signed(text: str, env: Any = None) -> str:
-    """`env` is that section of the config from which `text` was written."""
-    origin: dict[str, Any] = {"working_directory": str(Path.cwd())}
-    if tuples := list(_tuples_in(env, ["env"])):
+def signed(text: str, env: Any = None, eval_env: Any = None) -> str:
+    """`env` and `eval_env` are those sections of the config from which `text` was written."""
+    tuples = list(_tuples_in({"env": env, "eval_env": eval_env}, []))
+    return _sealed(text, str(Path.cwd()), tuples, is_own=True)
+
+
+def _sealed(text: str, working_directory: str, tuples: list[Any], is_own: bool) -> str:
+    origin: dict[str, Any] = {"working_directory": working_directory}
+    if tuples:
         origin["tuples"] = tuples
-    seal = origin | {"signature": sign(origin | {"config": text})}
+    seal = origin | {"signature": sign(origin | {"config": text}) if is_own else None}
     return f"{text}{_MARK}{json.dumps(seal)}\n"
 
 
@@ -50,6 +55,13 @@ class SignedConfig:
             return cls(file, values, False, folder, tuples)
         # Nobody has edited it, so a bare 1e3 is text, which rltool 0.1.0 wrote without quotes.
         return cls(file, read_yaml(file, bare_exponents=False), True, folder, tuples)
+
+    def text_with(self, changes: Mapping[str, Any]) -> str:
+        """That of the file after these changes, which leave someone else's run theirs."""
+        text = dump_yaml({**self.values, **changes})
+        if self.working_directory is None:
+            return text
+        return _sealed(text, self.working_directory, self.tuples, self.is_own)
 
     def with_tuples(self, config: Mapping[str, Any]) -> dict[str, Any]:
         """`config`, with a tuple for each list that was one when the run started."""

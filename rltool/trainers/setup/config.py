@@ -20,6 +20,7 @@ from rltool.memories import FrameMemory, RandomMemory
 from rltool.policy.placement import parse_device
 from rltool.rollouts.scopes import check_scopes
 from rltool.runs import RunDirectory
+from rltool.runs.labels import checked_labels
 from rltool.seeding import global_streams_seeded
 from rltool.settings import Count, Natural
 from rltool.storage import Spec
@@ -56,6 +57,10 @@ class RunSettings(AgentSections):
     """A run directory or a checkpoint, whose weights and scalers a new run starts from."""
     trust: bool = False
     """Whether `resume` and `init_from` may run the code that someone else's run names."""
+    tags: Any = None
+    """Words to find the run by in `rltool runs`, as in [ablation,wide]."""
+    note: Any = None
+    """A remark. Like the tags, it makes no two runs differ, and may change on resume."""
     agents: dict[str, Any] = field(default_factory=dict)
     """In place of `agent` and its components: those of several, and their `scope`, by name."""
     env: dict[str, Any] = field(default_factory=dict)
@@ -79,6 +84,7 @@ def complete_config(config: Mapping[str, Any], made: Any = None) -> dict[str, An
     complete: dict[str, Any] = asdict(run) | {
         "run_dir": None if run.run_dir is None else str(run.run_dir),
         "init_from": run.init_from and _absolute(str(run.init_from)),
+        **checked_labels(run.tags, run.note),
         "env": asdict(env),
         "trainer": _complete_trainer(run.trainer),
     }

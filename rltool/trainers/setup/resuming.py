@@ -8,6 +8,8 @@ from typing import Any
 
 from rltool.errors import UsageError
 from rltool.runs import RunDirectory
+from rltool.runs.code import warn_of_changed_code
+from rltool.runs.labels import relabel
 from rltool.runs.saved_config import SavedConfig, as_saved
 from rltool.runs.upgrades import under_rules_of
 from rltool.storage.flat import comparable_settings, settings_of, spell
@@ -70,6 +72,8 @@ def finished_summary(config: Mapping[str, Any]) -> dict[str, Any] | None:
     if summary.get("status") not in ("completed", "stopped"):
         return None
     if not changes:
+        relabel(folder, config)
+        warn_of_changed_code(folder)
         return summary | {"run_dir": str(folder), "skipped": True}
     if config["trainer"]["timesteps"] <= summary["timesteps"]:
         raise UsageError(
