@@ -2,15 +2,19 @@
 
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from rltool.arrays import Array, copy_as
 from rltool.envs.faults import name_step
 from rltool.envs.groups import Group, Place
+from rltool.envs.infos import numbers_in
+from rltool.envs.reductions import Reductions
 from rltool.envs.snapshots import NoSnapshot, Snapshots
 from rltool.errors import UsageError
+from rltool.metrics import Reduction
 from rltool.seeding import derive_seed
+from rltool.settings import convert
 from rltool.spaces import ActionCodec
 
 
@@ -56,6 +60,8 @@ class BatchedEnv(ABC):
         self.num_envs, self.time_limit = num_envs, time_limit
         self.detects_masks = True  # for the owner to change, before `reset`
         self.snapshots = Snapshots(self._stateful)
+        self.reduced_metrics: dict[str, Reduction] = {}
+        self.reductions: Reductions | None = None
         self._steps = 0
 
     # Stepping
@@ -63,6 +69,8 @@ class BatchedEnv(ABC):
     def reset(self, seed: int | None = None) -> Any:
         self._steps, copies = 0, range(self.num_envs)
         seeds = None if seed is None else [derive_seed(seed, "env", index) for index in copies]
+        if self.reductions:
+            self.reductions.restart()
         self._start_episodes(seed, seeds)
         return self.observation
 
@@ -79,6 +87,31 @@ class BatchedEnv(ABC):
 
     def _when(self) -> str:
         return name_step(self._steps)
+
+    # Metrics
+
+    def reduce_metrics(self, kinds: Mapping[str, Reduction]) -> None:
+        """Before `reset`: those of `Episode.numbers` are to come from all steps of an episode."""
+        kinds = convert(kinds, dict[str, Reduction], "env.metrics")
+        self.reduced_metrics = dict(kinds)
+        self.reductions = self._make_reductions(kinds) if kinds else None
+
+    def _make_reductions(self, kinds: Mapping[str, Reduction]) -> Reductions:
+        return Reductions(kinds, self.num_envs)
+
+    @abstractmethod
+    def step_infos(self) -> list[Mapping[Any, Any]]:
+        """Each copy's `info` of the latest step, also where a reset has followed it."""
+
+    def numbers_so_far(self, row: int) -> dict[str, float]:
+        """What `Episode.numbers` would be if that copy's running episode had ended now."""
+        numbers = self._latest_numbers(row)
+        if self.reductions:
+            self.reductions.apply(row, numbers)
+        return numbers
+
+    def _latest_numbers(self, row: int) -> dict[str, float]:
+        return numbers_in(self.step_infos()[row])
 
     # Agents and their rows
 
@@ -150,6 +183,8 @@ class BatchedEnv(ABC):
         if not hasattr(self, "observation"):
             raise UsageError("Reset the env before taking a snapshot.")
         attributes = {name: getattr(self, name) for name in self._saved}
+        if self.reductions:
+            attributes["reductions"] = self.reductions.state_dict()
         return pickle.dumps(tuple(SavedEnv(self._form(), attributes, self._life_counts, copies)))
 
     @property
@@ -172,10 +207,15 @@ class BatchedEnv(ABC):
         saved = self._read_snapshot(fields)
         if saved.form != self._form():
             raise UsageError(f"The snapshot is of {saved.form}, and this env is {self._form()}.")
+        running = saved.attributes.pop("reductions", None)
+        if (running and running["kinds"]) != (self.reductions and self.reductions.kinds):
+            raise UsageError("The snapshot is of an env with other env.metrics than this one's.")
         if not self.snapshots.load(saved.copies):
             return False
         vars(self).update(saved.attributes)
         self._life_counts = saved.life_counts
+        if self.reductions:
+            self.reductions.load_state_dict(running)
         return True
 
     def _read_snapshot(self, fields: tuple[Any, ...]) -> SavedEnv:

@@ -5,6 +5,7 @@ A vector `info` has a batch under each key, and under `_key` a mask of the rows 
 
 import math
 import numbers
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -108,14 +109,21 @@ def info_of_row(info: Mapping[str, Any], row: int) -> dict[str, Any]:
     return found
 
 
-def numbers_in(info: Mapping[str, Any], prefix: str = "") -> dict[str, float]:
+def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
+    """Those of one copy's `info`. The names of nested ones are joined by slashes."""
     found: dict[str, float] = {}
     for key, value in info.items():
         if isinstance(value, Mapping):
             found |= numbers_in(value, f"{prefix}{key}/")
-            continue
-        if getattr(value, "shape", None) in ((), (1,)):
-            value = value.item()
-        if isinstance(value, numbers.Real) and math.isfinite(value):
-            found[f"{prefix}{key}"] = float(value)
+        elif not math.isnan(number := as_number(value)):
+            found[f"{prefix}{key}"] = number
     return found
+
+
+def as_number(value: Any) -> float:
+    """NaN for anything but one finite number or boolean."""
+    if getattr(value, "shape", None) in ((), (1,)):
+        value = value.item()
+    # Unlike isfinite, the comparison takes an integer of any size, such as a bitboard.
+    is_number = isinstance(value, numbers.Real) and abs(value) <= sys.float_info.max
+    return float(value) if is_number else math.nan

@@ -1,4 +1,4 @@
-"""What an env reports beside its observation and reward: masks, lives and watched arrays."""
+"""What an env reports beside its observation and reward: masks, lives, metrics, watched arrays."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from rltool.arrays import Array, Observation, all_finite, copy_as, like, to_numpy
 from rltool.envs.adapters.critic_state import POLICY
 from rltool.envs.infos import MISSING, InfoEntry, Reading, by_key
+from rltool.envs.reductions import NamedNumbers, Reductions
 from rltool.envs.steps import RawStep, Readings, Step
 from rltool.errors import UsageError
 from rltool.spaces import ActionCodec, Layout
@@ -27,6 +28,8 @@ class Signals:
         self.watched: dict[str, Watched] = {}
         self.lives: Lives | None = None
         self.masks: Masks | None = None
+        self._reductions: Reductions | None = None
+        self._numbers: NamedNumbers | None = None
         self.entries: list[InfoEntry] = []  # what is read from each info, as of the last `start`
         self.suspects_masks = False  # the reset gave none, and the first step may
 
@@ -35,8 +38,13 @@ class Signals:
         """Whether the next step has to pass through here."""
         return self.masks is not None or bool(self.entries) or self.suspects_masks
 
+    def feed(self, reductions: Reductions | None) -> None:
+        """From the next `start` on, they get the numbers of each step."""
+        self._reductions = reductions
+        self._numbers = reductions and NamedNumbers(tuple(reductions.kinds))
+
     def required_keys(self) -> list[str]:
-        entries = filter(None, [*self.watched.values(), self.lives])
+        entries = filter(None, [*self.watched.values(), self.lives, self._numbers])
         return [key for entry in entries for key in entry.keys]
 
     def read(self, info: Mapping[str, Any]) -> Readings:
@@ -48,6 +56,8 @@ class Signals:
     ) -> Observation:
         """Takes a reset's result, and returns its observation with any mask appended."""
         self.entries = list(self.watched.values())
+        if self._numbers:
+            self.entries.append(self._numbers)
         if self.lives:
             self.entries.append(self.lives)
             self.lives.start(self.lives.read(info, self._rows))
@@ -88,6 +98,12 @@ class Signals:
             terminated = terminated | like(lost, terminated)
         if self.masks:
             observation, reached = self.masks.appended(raw, ended, when)
+        if self._reductions and self._numbers:
+            has_acted = np.ones(self._rows, bool)
+            has_acted[list(idle)] = False
+            self._reductions.add(stepped[self._numbers].values.T, has_acted)
+            for episode in step.episodes:
+                self._reductions.finish(episode.row, episode.numbers)
         counts = step.valid, step.timesteps, step.episodes
         return observation, Step(reached, reward, terminated, step.truncated, *counts, extras)
 

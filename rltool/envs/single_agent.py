@@ -107,6 +107,7 @@ class SingleAgentEnv(BatchedEnv):
         masks = Masks(self.actions, self.observations, self.critic_only) if self._may_mask else None
         if masks and not masks.in_observation:
             self._use_mask_method()
+        self._signals.feed(self.reductions)
         with self.snapshots.around_reset(seed):
             observation, info = self._guarded(self._reset, seeds)
         self._check(observation)

@@ -14,7 +14,7 @@ class Episode(NamedTuple):
     row: int
     score: float  # the sum of the env's own rewards
     length: int
-    numbers: dict[str, float]  # those in the `info` of its last step
+    numbers: dict[str, float]  # those in its last `info`, or as `reduce_metrics` has asked
 
     @property
     def scores(self) -> Mapping[Any, float]:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -13,7 +14,9 @@ from rltool.envs.batched import BatchedEnv, SavedEnv
 from rltool.envs.exits import exits_refused
 from rltool.envs.groups import Spaces, describe_spaces, groups_of, places_in
 from rltool.envs.steps import Step, TeamEpisode, TeamStep
+from rltool.envs.team_metrics import TeamReductions, add_team_means
 from rltool.errors import RefusedEnvValue, UsageError
+from rltool.metrics import Reduction
 from rltool.spaces import ActionCodec, Layout
 from rltool.spaces.refusals import BadValue, NotFinite
 from rltool.spaces.values import Reader, not_finite
@@ -49,6 +52,7 @@ class TeamEnv(BatchedEnv):
     observation: tuple[Observation, ...]
     first: list[Array]
     masked: list[bool]
+    reductions: TeamReductions | None
     _saved: Sequence[str] = (*BatchedEnv._saved, "_state", "_scores", "_lengths", "_took_part")
 
     def __init__(
@@ -149,6 +153,9 @@ class TeamEnv(BatchedEnv):
         scores = {name: own for name, own, was in zip(self.places, *columns, strict=True) if was}
         mean, length = float(self.scores[index]), int(self._lengths[index])
         self._scores[:, index], self._took_part[:, index], self._lengths[index] = 0, False, 0
+        if self.reductions:
+            self.reductions.finish(index, numbers)
+        self._add_means(numbers, list(scores))
         return TeamEpisode(index, mean, length, numbers, scores)
 
     def _split(self, signal: Array) -> list[Array]:
@@ -183,6 +190,19 @@ class TeamEnv(BatchedEnv):
                 "The env must return finite numbers.",
             )
         return error.at(self._when(), who)
+
+    # Metrics
+
+    def _make_reductions(self, kinds: Mapping[str, Reduction]) -> TeamReductions:
+        return TeamReductions(kinds, self.num_envs, self.places)
+
+    def numbers_so_far(self, row: int) -> dict[str, float]:
+        numbers, took_part = super().numbers_so_far(row), self._took_part[:, row].tolist()
+        self._add_means(numbers, list(compress(self.places, took_part)))
+        return numbers
+
+    def _add_means(self, numbers: dict[str, float], agents: list[Any]) -> None:
+        add_team_means(numbers, agents, self.reductions.of_agents() if self.reductions else [])
 
     # Snapshots
 

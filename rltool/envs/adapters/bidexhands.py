@@ -4,10 +4,10 @@ A task shows an episode's last observation along with `done`, and resets that en
 its next step. That step answers to an action chosen before the reset, so it is not valid.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from gymnasium import spaces
@@ -69,6 +69,14 @@ class _BiDexHands(TeamEnv):
 
     def close(self) -> None:
         """The simulator lasts as long as the process."""
+
+    def step_infos(self) -> list[Mapping[Any, Any]]:
+        return [{}] * self.num_envs
+
+    def _make_reductions(self, kinds: Mapping[str, Any]) -> NoReturn:
+        raise UsageError(
+            "Bi-DexHands gives no info for its copies, so env.metrics cannot apply. Leave it out."
+        )
 
     def _stateful(self) -> list[Any]:
         raise NoSnapshot("the env's state is kept in the simulator, out of reach")

@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -55,6 +55,7 @@ class Copies:
                 raise UsageError(f"{kind} sets no {name} in its __init__.")
         self.envs: list[gymnasium.Env[Any, Any]] = []
         self.info: Any = None
+        self.stepped: dict[int, Any] = {}  # By row, the `info` of the latest step.
         self._first_row, self._when = first_row, when
         self.extend(envs)
         self._reader = Reader(Layout.of(self.envs[0].observation_space, "observation"))
@@ -69,7 +70,7 @@ class Copies:
         """From now on, `actions` decodes and `keys` are those wanted of each info."""
         self._actions, self._keys = actions, keys
         self._steps = [env.step for env in self.envs]
-        infos = {}
+        infos, self.stepped = {}, {}
         for row in self.rows:
             observation, infos[row] = self._restart(row, seeds[row] if seeds else None)
             for part, value in zip(into, observation, strict=True):
@@ -87,7 +88,7 @@ class Copies:
     ) -> tuple[Infos, dict[int, End]]:
         """Writes down what the steps returned, and restarts the episodes that ended."""
         infos: Infos = {}
-        last_steps, plain = {}, self._reader.plain
+        last_steps, plain, stepped = {}, self._reader.plain, self.stepped
         for row, result in enumerate(results, self._first_row):
             try:
                 if type(result) is not tuple or len(result) != 5:
@@ -110,10 +111,12 @@ class Copies:
                 rewards[row] = reward
             except BadValue as error:
                 raise error.at(self._when(), f"env {row}") from None
+            stepped[row] = info
             if info and self._keys and (wanted := self._wanted(info)):
                 infos[row] = wanted
             if terminated or truncated:
                 last_steps[row] = bool(terminated), bool(truncated), numbers_in(info)
+                stepped[row] = dict(info)  # The reset may clear it.
         self.info = result[4]
         ends = {}
         for row, last in last_steps.items():
@@ -121,6 +124,9 @@ class Copies:
                 infos[row] = copy.deepcopy(infos[row])  # before the reset can change it
             ends[row] = End(*last, *self._restart(row, None))
         return infos, ends
+
+    def step_infos(self) -> list[Mapping[Any, Any]]:
+        return [self.stepped.get(row, {}) for row in self.rows]
 
     def use_mask_method(self) -> None:
         self.envs[:] = map(with_mask_in_info, self.envs)

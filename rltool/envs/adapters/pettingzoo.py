@@ -21,6 +21,7 @@ from rltool.envs.results import (
 from rltool.envs.signals import MASK_KEY
 from rltool.envs.teams import RawTeamStep, TeamEnv, TeamObservation
 from rltool.errors import UsageError
+from rltool.metrics import is_rate
 from rltool.spaces import Layout
 from rltool.spaces.refusals import BadValue, shown
 from rltool.spaces.values import Reader
@@ -44,7 +45,7 @@ def _as_parallel(env: Any) -> Any:
 
 
 class _PettingZooEnvs(TeamEnv):
-    _saved = (*TeamEnv._saved, "_playing")
+    _saved = (*TeamEnv._saved, "_playing", "_outcomes")
 
     def __init__(self, envs: list[Any]) -> None:
         env = envs[0]
@@ -55,6 +56,9 @@ class _PettingZooEnvs(TeamEnv):
             )
         self._envs = envs
         self._playing: dict[int, list[Any]] = {}  # by env, who acts next
+        # By env, the `is_success` of the agents that have left, whom later infos do not mention.
+        self._outcomes: dict[int, dict[str, float]] = {}
+        self._stepped: list[Mapping[Any, Any]] = [{}] * len(envs)
         self._takes_turns = type(env).__name__ == "turn_based_aec_to_parallel_wrapper"
         limit = self._attribute("max_cycles")
         with exits_refused("env 0", lambda: "in its first reset"):
@@ -86,6 +90,7 @@ class _PettingZooEnvs(TeamEnv):
         return [part for part in parts if part is not None]
 
     def _reset(self, seeds: list[int] | None) -> TeamObservation:
+        self._outcomes, self._stepped = {}, [{}] * self.num_envs
         starts = [self._restart(i, seeds[i] if seeds else None) for i in range(self.num_envs)]
         observations, infos = starts[0]
         self.masked = [
@@ -110,14 +115,14 @@ class _PettingZooEnvs(TeamEnv):
         decoded = [group.actions.decode_rows(action) for group, action in pairs]
         reached, shape = self._blank(), (len(self.places), self.num_envs)
         reward, (terminated, truncated, valid) = np.zeros(shape), np.zeros((3, *shape), bool)
-        ended = {}
+        ended, acted = {}, list(self._playing.values())
         for index, env in enumerate(self._envs):
             chosen = {name: decoded[g][row] for name, g, row in self._rows(env.agents, index)}
             result = self._call(index, env.step, chosen)
             try:
                 *fields, self.info = unpack_step(result)
                 observations, rewards, terminations, truncations = map(_by_agent, fields, _FIELDS)
-                infos = read_info(self.info)
+                infos = self._stepped[index] = read_info(self.info)
             except BadValue as error:
                 raise error.at(self._when(), f"env {index}") from None
             playing = list(env.agents)
@@ -136,9 +141,26 @@ class _PettingZooEnvs(TeamEnv):
                     playing.remove(name)
             self._write(reached, index, observations, infos, playing)
             if not playing:
-                ended[index] = numbers_in(infos)
+                ended[index] = self._latest_numbers(index)
+                self._outcomes.pop(index, None)
+                self._stepped[index] = _copied(infos)  # The reset may clear them.
+            elif playing != acted[index]:
+                self._keep_outcomes(index, [name for name in acted[index] if name not in playing])
+        if self.reductions:
+            self.reductions.add_infos(self._stepped, acted)
         observed = self._restarted(reached, list(ended)) if ended else reached
         return RawTeamStep(observed, reached, reward, terminated, truncated, valid, ended)
+
+    def step_infos(self) -> list[Mapping[Any, Any]]:
+        return list(self._stepped)
+
+    def _latest_numbers(self, row: int) -> dict[str, float]:
+        return numbers_in(self._stepped[row]) | self._outcomes.get(row, {})
+
+    def _keep_outcomes(self, index: int, leavers: list[Any]) -> None:
+        numbers = numbers_in({name: self._stepped[index].get(name) for name in leavers})
+        rates = {name: value for name, value in numbers.items() if is_rate(name)}
+        self._outcomes[index] = self._outcomes.get(index, {}) | rates
 
     def _restarted(self, reached: TeamObservation, ended: list[int]) -> TeamObservation:
         going_on = np.ones(self.num_envs, bool)
@@ -241,6 +263,12 @@ def _by_agent(field: Any, name: str) -> Mapping[Any, Any]:
     if isinstance(field, Mapping):
         return field
     raise BadValue(f"The {name}", f" must be a dict by agent, not {shown(field)}.")
+
+
+def _copied(infos: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {
+        key: _copied(each) if isinstance(each, Mapping) else each for key, each in infos.items()
+    }
 
 
 def _mask(observation: Any, info: Any) -> Any:

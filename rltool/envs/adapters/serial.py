@@ -34,6 +34,9 @@ class SerialEnvs(SingleAgentEnv):
     def info(self) -> Any:
         return self._local.info
 
+    def step_infos(self) -> list[Mapping[Any, Any]]:
+        return self._local.step_infos()
+
     def _reset(self, seeds: list[int] | None) -> tuple[Observation, Mapping[str, Any]]:
         observation = self._blank()
         infos = self._local.reset(seeds, self.actions, self._wanted_keys(), observation)
@@ -62,7 +65,8 @@ class SerialEnvs(SingleAgentEnv):
                 and (plain := self._reader.plain)
                 and plain.is_sound(raw)
             ):
-                self._local.info = info
+                local = self._local
+                local.info = local.stepped[0] = info
                 self.observation = reached = (np.array(raw, self._formats[0][1])[None],)
                 rewards = np.empty(1)
                 rewards[0] = reward

@@ -58,6 +58,8 @@ class VectorEnvs(SingleAgentEnv):
         if self._mode is not AutoresetMode.SAME_STEP and _can_reset_one_row(env):
             self._mode = AutoresetMode.DISABLED  # resetting rows here spends no step on it
         self._resetting: list[int] = []
+        # The latest step's infos, those of the episodes that it ended, and their rows.
+        self._stepped: tuple[Mapping[str, Any], Mapping[str, Any], list[int]] = {}, {}, []
         inner = env.unwrapped
         self._processes = (
             AsyncVectorProcesses(inner, self._when) if isinstance(inner, AsyncVectorEnv) else None
@@ -76,7 +78,7 @@ class VectorEnvs(SingleAgentEnv):
         takes_list |= getattr(inner, "takes_seed_list", False)
         seed: Any = seeds if takes_list or seeds is None else seeds[0]
         raw, self.info = unpack_reset(self._call(self._env.reset, seed=seed))
-        self._resetting = []
+        self._resetting, self._stepped = [], ({}, {}, [])
         observation, info = self._observe(raw), self._by_key(self.info)
         if MASK_KEY in info:
             self._ask_masks = None
@@ -99,6 +101,7 @@ class VectorEnvs(SingleAgentEnv):
         info = self._by_key(self.info)
         last_info = self._by_key(info["final_info"]) if rows and "final_info" in info else info
         ended = {row: numbers_in(info_of_row(last_info, row)) for row in rows}
+        self._stepped = info, last_info, rows
         stepped: Readings = (
             self._signals.read(self._with_masks(info)) if self._signals.entries else {}
         )
@@ -119,6 +122,13 @@ class VectorEnvs(SingleAgentEnv):
         return RawStep(
             observation, reached, reward, terminated, truncated, ended, idle, stepped, restarted
         )
+
+    def step_infos(self) -> list[Mapping[Any, Any]]:
+        info, last_info, ended = self._stepped
+        info = {key: value for key, value in info.items() if key != "final_info"}
+        return [
+            info_of_row(last_info if row in ended else info, row) for row in range(self.num_envs)
+        ]
 
     def _use_mask_method(self) -> None:
         inner: Any = self._env.unwrapped
