@@ -2,7 +2,8 @@
 
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 from rltool.arrays import Array, copy_as
@@ -11,6 +12,7 @@ from rltool.envs.groups import Group, Place
 from rltool.envs.infos import numbers_in
 from rltool.envs.reductions import Reductions
 from rltool.envs.snapshots import NoSnapshot, Snapshots
+from rltool.envs.tasks.attributes import set_attributes
 from rltool.errors import UsageError
 from rltool.metrics import Reduction
 from rltool.seeding import derive_seed
@@ -50,6 +52,7 @@ class BatchedEnv(ABC):
     scores: Array  # for each copy, the rewards of its running episode, as a mean over its agents
     info: Any  # the env's latest, untouched
     device: Any = "cpu"  # where the env keeps its tensors, if it has any
+    task: Any = None  # a `Task`, if the env was made with a curriculum or randomization
     _saved: Sequence[str] = ("observation", "first", "done", "_steps")
     _life_counts: Any = None
 
@@ -158,6 +161,20 @@ class BatchedEnv(ABC):
     @abstractmethod
     def attribute(self, name: str) -> Any:
         """That attribute or method of the user's first env, under any wrappers, or None."""
+
+    def set_attributes(self, /, **values: Any) -> None:
+        """Sets attributes of the user's env at once, under any wrappers and in every copy."""
+        if self.task is not None:
+            self.task.check_free(values)
+        self.for_each_copy(partial(set_attributes, values=values))
+
+    def for_each_copy(self, function: Callable[[Any], Any]) -> list[Any]:
+        """What it returns for each of the user's envs. It must pickle, to reach the workers."""
+        return [function(each) for each in self._users_envs()]
+
+    def _users_envs(self) -> Sequence[Any]:
+        """The copies in this process, or else the one vector env."""
+        raise UsageError("This simulator keeps its attributes out of rltool's reach.")
 
     @abstractmethod
     def render(self) -> Any:

@@ -75,6 +75,9 @@ class _PettingZooEnvs(TeamEnv):
         env = self._envs[0]
         return getattr(env, name, getattr(getattr(env, "unwrapped", env), name, None))
 
+    def _users_envs(self) -> Sequence[Any]:
+        return self._envs
+
     def render(self) -> Any:
         with exits_refused("the render of env 0", self._when):
             return self._envs[0].render()

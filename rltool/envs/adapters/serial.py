@@ -110,6 +110,9 @@ class SerialEnvs(SingleAgentEnv):
     def _copies(self) -> Sequence[Any]:
         return self.envs
 
+    def _users_envs(self) -> Sequence[Any]:
+        return self.envs
+
     def _stateful(self) -> Any:
         return self.envs
 

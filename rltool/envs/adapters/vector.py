@@ -142,6 +142,9 @@ class VectorEnvs(SingleAgentEnv):
     def attribute(self, name: str) -> Any:
         return attribute_in_vector(self._env, name)
 
+    def _users_envs(self) -> Sequence[Any]:
+        return [self._env]
+
     def render(self) -> Any:
         inner = self._env.unwrapped
         with exits_refused("the env's render", self._when):
