@@ -29,7 +29,7 @@ from rltool.settings import convert
 
 RenderMode = Literal["rgb_array", "human"] | None
 
-_FOR_TEAMS = ("num_envs", "kwargs", "wrapper", "exclusive", "snapshots")
+_FOR_TEAMS = ("num_envs", "kwargs", "wrapper", "exclusive", "snapshots", "metrics")
 
 
 def make_env(
@@ -62,12 +62,13 @@ def make_env(
         with ExitStack() as opened:  # a copy may hold a port or a device
             env = _make_copies(settings, creator, count, render_mode, cores or 1, opened)
             opened.pop_all()
-    if isinstance(env, SingleAgentEnv):
-        try:
+    try:
+        env.reduce_metrics(settings.metrics)
+        if isinstance(env, SingleAgentEnv):
             _configure(env, settings, atari)
-        except UsageError:
-            env.close()
-            raise
+    except UsageError:
+        env.close()
+        raise
     make_twin = None if settings.exclusive else functools.partial(make_env, settings, count)
     env.snapshots.configure(settings.snapshots, make_twin)
     return env

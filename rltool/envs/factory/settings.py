@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from rltool.envs.adapters.interfaces import check_interface_name
 from rltool.errors import MissingSetting, UsageError
+from rltool.metrics import Reduction
 from rltool.settings import Count, Positive, Settings
 from rltool.storage import Recipe, Spec
 
@@ -31,6 +32,9 @@ class EnvSettings(Settings):
     """Gymnasium wrappers, innermost first: names, or `_target_` with arguments."""
     ignore_keys: list[str] = field(default_factory=list)
     """Keys of a Dict observation that the agent is not to see, such as [mission] or [robot.log]."""
+    metrics: dict[str, Reduction] = field(default_factory=dict)
+    """How numbers in `info` become an episode's metrics, as in {cost:sum}: by last, sum, mean, min
+    or max. The others are read from its last step."""
     exclusive: bool = False
     """Makes one copy in the whole command, and evaluates on it: for a port, licence or robot."""
     snapshots: bool = True

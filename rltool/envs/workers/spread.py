@@ -81,6 +81,10 @@ class SpreadEnvs(SerialEnvs):
     def info(self) -> Any:
         return self._local.info if self._has_own else self._workers[0].call("latest_info")
 
+    def step_infos(self) -> list[Mapping[Any, Any]]:
+        own = super().step_infos() if self._has_own else []
+        return own + [info for worker in self._workers for info in worker.call("step_infos")]
+
     def _reset(self, seeds: list[int] | None) -> tuple[Observation, Mapping[str, Any]]:
         if not self._workers:
             return super()._reset(seeds)
