@@ -22,22 +22,20 @@ class AWR(OnPolicyAgent):
     def __init__(self, observation_space, action_space, **options):
         super().__init__(observation_space, action_space, **options)
         self.optimizer = self.build_optimizer(self.parameters())
-        self.compiled_step = self.backend.compile(self.gradient_step)
+        self.gradient_step = self.compile_descent(self.losses, self.optimizer)
 
     def improve(self, samples):
         """Python: what happens when."""
         minibatches = self.minibatches(batch_size=128)
-        for _ in range(self.settings.epochs):
-            metrics = self.finish_epoch(self.compiled_step.scan(*self.deal(samples, minibatches)))
+        for epoch in self.shuffled_epochs(samples, minibatches, self.settings.epochs):
+            metrics = self.finish_epoch(self.gradient_step.scan(epoch))
         return metrics
 
-    def gradient_step(self, mask, *tensors):
-        """Tensors only, so that a backend can capture it. `mask` is 0 on padding."""
-        batch = self.batch_of(tensors)
+    def losses(self, batch):
+        """Tensors only, so that a backend can capture it. `batch.mask` is 0 on padding."""
         output, value = self.forward(batch)
         log_prob, _ = self.assess(output, batch)
-        advantage = standardize(batch.advantage, mask)
+        advantage = standardize(batch.advantage, batch.mask)
         weight = (advantage / self.settings.temperature).exp().clamp(max=20)
-        loss = masked_mean(squared_error(value, batch.value_target) - weight * log_prob, mask)
-        self.optimizer.minimize(loss)
-        return {"loss/total": loss}
+        losses = squared_error(value, batch.value_target) - weight * log_prob
+        return {"loss/total": masked_mean(losses, batch.mask)}

@@ -2,11 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
+from rltool.errors import UsageError
+
 if TYPE_CHECKING:
     from rltool.policy import load_policy
 
 __version__ = "0.1.0"
-__all__ = ["load_policy"]
+__all__ = ["UsageError", "load_policy"]
 
 
 def __getattr__(name: str) -> Any:

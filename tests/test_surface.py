@@ -22,26 +22,36 @@ ROOT = Path(__file__).parents[1]
 RECORD = Path(__file__).with_name("surface.txt")
 
 PACKAGES = """agents backends cli envs functional memories models noises policy policy.coopihc
-    preprocessors rollouts runs schedulers trainers"""
+    optim preprocessors rollouts runs schedulers trainers"""
 # The methods that the manual tells users to call or to override.
 METHODS = {
     "agents.Agent": """learn save load state_dict load_state_dict default_components
         misfit check set_policy set_memory build_network build_optimizer advance_schedule
-        finish_epoch""",
+        finish_epoch choose_head""",
+    "agents.Critics": "of_every_action",
+    "agents.DQN": "critic_target critic_loss",
+    "agents.PPO": "losses policy_loss value_loss",
+    "agents.SAC": "critic_target critic_loss policy_loss temperature_loss",
+    "agents.ReplayActorCritic": "deterministic_value",
+    "agents.RolloutAgent": "shuffled_epochs",
+    "agents.Transitions": "mean",
     "agents.OnPolicyAgent": """improve parameters minibatches deal batch_of forward assess
-        estimate_values""",
+        estimate_values compile_descent""",
     "agents.OffPolicyAgent": """usual_components set_replay update value_of transitions_of
-        value_metrics estimate_values""",
+        value_metrics estimate_values improve transitions""",
     "backends.Backend": "compile",
     "backends.CompiledFunction": "scan",
     "backends.Step": "scan",
     "envs.BatchedEnv": "reset step close snapshot restore",
-    "memories.RandomMemory": "create_tensor add sample update_priorities clear save load",
+    "memories.RandomMemory": "create_tensor add sample draw update_priorities clear save load",
     "models.Model": "save load",
     "noises.Noise": "draw sample",
+    "optim.Adam": "minimize",
+    "optim.Targets": "follow copy_of",
     "policy.TrainedPolicy": "sample reset",
     "policy.TrainedTeam": "sample reset",
     "policy.coopihc.RLPolicy": "sample reset",
+    "rollouts.Collector": "collect start_episodes end_episodes",
     "rollouts.EnvRunner": "step recent_state",
     "schedulers.Scheduler": "advance observe",
     "trainers.SequentialTrainer": "train eval save",
@@ -49,7 +59,8 @@ METHODS = {
     "trainers.Watcher": "started progressed",
 }
 # Users are handed these, and do not build them.
-NOT_BUILT = {"Backend", "BatchedEnv", "CompiledFunction", "Step", "TrainedPolicy", "TrainedTeam"}
+NOT_BUILT = {"Backend", "BatchedEnv", "CompiledFunction", "Critics", "Draw", "Samples", "Step"}
+NOT_BUILT |= {"TrainedPolicy", "TrainedTeam", "Transitions", "UsageError"}
 
 
 @cache

@@ -45,7 +45,7 @@ class Transition(NamedTuple):
     terminated: bool
     truncated: bool
     next_state: int
-    next_legal: list[bool] | None
+    next_legal: list[bool] | None = None
 
 
 @dataclass(kw_only=True)
@@ -142,7 +142,7 @@ class TabularAgent(Agent):
         found |= {"reward": step.reward, "terminated": step.terminated, "truncated": step.truncated}
         columns = {name: values.tolist() for name, values in found.items()}
         for row in true_rows(step.valid):
-            values = {"next_legal": None} | {name: each[row] for name, each in columns.items()}
+            values = {name: each[row] for name, each in columns.items()}
             self._waiting.append(Transition(row, **values))
         self.timesteps += step.timesteps
 

@@ -17,7 +17,7 @@ from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
 from rltool.agents.base.samples import Samples
 from rltool.errors import UsageError
 from rltool.functional import conjugate_gradient, masked_mean, squared_error, standardize
-from rltool.optim import FlatWeights, trainable
+from rltool.optim.weights import FlatWeights, trainable
 from rltool.settings import Count, Fraction, NonNegative, Positive
 from rltool.spaces import ActionCodec, Layout
 

@@ -33,7 +33,7 @@ class Draw(NamedTuple):
         return (self.worked_out["reward"] if self.entries is None else self.entries).shape[:2]
 
     @property
-    def index(self) -> Array:  # type: ignore[override]
+    def index(self) -> Array:
         """What `update_priorities` takes."""
         return self.worked_out["index"] if self.entries is None else self.entries
 

@@ -25,6 +25,7 @@ from rltool.models.model import (
     multi_categorical_model,
     tabular_model,
 )
+from rltool.models.modes import batch_statistics
 from rltool.models.recurrent import GRU, LSTM, RNN
 from rltool.models.table import Table
 
@@ -48,6 +49,7 @@ __all__ = [
     "StochasticHead",
     "Table",
     "VaryingGaussianHead",
+    "batch_statistics",
     "categorical_model",
     "deterministic_model",
     "gaussian_model",

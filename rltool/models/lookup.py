@@ -60,7 +60,8 @@ class LookupLinear(nn.Module):
     def _read(self, numbers: Tensor) -> Tensor:
         rows = functional.embedding(numbers, self.rows)
         if rows.grad_fn is not None:
-            rows.grad_fn.metadata["row_numbers"] = numbers  # by which `LookupAdam` finds them
+            metadata: Any = rows.grad_fn.metadata  # a dict, which torch's hints call a method
+            metadata["row_numbers"] = numbers  # by which `LookupAdam` finds them
         return rows
 
 

@@ -162,7 +162,8 @@ class _Table:
                 continue
             seen.add(node)
             earlier: list[Any] = [each for each, _ in node.next_functions]
-            if "row_numbers" in node.metadata and earlier[0].variable is self.weights:
+            metadata: Any = node.metadata
+            if "row_numbers" in metadata and earlier[0].variable is self.weights:
                 yield node
             waiting += earlier
 

@@ -46,7 +46,8 @@ class Encoder(nn.Module):
         self._bounds = [largest_bound(leaf) for leaf in layout.leaves]
         self._codes = nn.ModuleList(_Code(layout.leaves[index]) for index in self._discrete)
         numbers = sum(layout.leaves[index].size for index in self._numbers)
-        self.size, self.lookups = 0, {}
+        self.size = 0
+        self.lookups: dict[int, int] = {}
         for _ in range(history_len):
             self.size += numbers
             for leaf in (layout.leaves[index] for index in self._discrete):

@@ -51,6 +51,21 @@ def test_the_critic_learns_what_only_the_state_tells(name, options, value):
     assert agent.policy.encoder.scaler.mean.tolist() == [0, 0]
 
 
+class SteeredSecret(Secret):
+    action_space = spaces.Box(-1, 1, (1,))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("TD3", {}), ("SAC", {"temperature": 1e-3, "learn_temperature": False})]
+)
+def test_replay_critics_learn_it_too(name, options):
+    env = copies(SteeredSecret, 4)
+    quick = {"tau": 0.1, "learning_rate": 1e-2, "scheduler": "rltool.schedulers.Linear"}
+    agent = small_agent(name, env, gamma=0.5, asymmetric_critic=True, **quick, **options)
+    assert train(agent, env, 1500).estimate_values(BOTH) == pytest.approx([2, -2], abs=0.15)
+    assert agent.policy.encoder.size == 2
+
+
 @pytest.mark.parametrize(
     ("name", "options"), [("DQN", {}), ("CEM", {}), ("PPO", {"asymmetric_critic": False})]
 )

@@ -7,6 +7,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from rltool.backends.trees import map_arrays
 from rltool.models import gaussian_model
 from rltool.rollouts import collect_rollouts
 from tests.agents.kit import small_agent, weights
@@ -54,6 +55,8 @@ ON_POLICY = {
     "masked-recurrent": ("PPO", "masked", {"recurrent": True}),
     "gsde": ("PPO", BOX, {"gsde_steps": 4}),
     "multivariate": ("PPO", BOX, multivariate()),
+    "batch-norm": ("PPO", BOX, {"model": {"hidden": [16], "norm": "batch"}}),
+    "layer-norm-residual": ("PPO", BOX, {"model": {"norm": "layer", "residual_blocks": 1}}),
 }
 CASES = ON_POLICY | {
     "rpo": ("RPO", BOX, {}),
@@ -67,6 +70,8 @@ CASES = ON_POLICY | {
     "td3": ("TD3", BOX, {}),
     "sac": ("SAC", BOX, {}),
     "sac-gsde": ("SAC", BOX, {"gsde_steps": 4}),
+    "sac-categorical": ("SAC", BOX, {"critic_head": "categorical", "value_range": [-9, 9]}),
+    "dqn-quantile": ("DQN", None, {"critic_head": "quantile", "weight_decay": 0.1}),
 }
 
 
@@ -99,12 +104,12 @@ def test_the_ratio_is_one_before_the_first_gradient_step(case, backend):
         collect_rollouts(agent, env)
         agent.learn()
     collect_rollouts(agent, env, 27)
-    mask, *tensors = agent.deal(agent.take_rollout()[0], agent.minibatches())
-    batch = agent.batch_of([tensor[0] for tensor in tensors])
+    (epoch,) = agent.shuffled_epochs(agent.take_rollout()[0], agent.minibatches(), 1)
+    batch = map_arrays(lambda minibatches: torch.as_tensor(minibatches[0]), epoch)
     with torch.no_grad():
         output, value = agent.forward(batch)
         log_prob, entropy = agent.assess(output, batch)
-    real = torch.tensor(mask[0] > 0)
+    real = batch.mask > 0
     assert real.sum() == 27
     np.testing.assert_allclose((log_prob - batch.log_prob).exp()[real], 1, atol=1e-5)
     torch.testing.assert_close(value[real], batch.value[real], rtol=1e-4, atol=1e-5)

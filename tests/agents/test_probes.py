@@ -15,6 +15,8 @@ ROLLOUTS = NETWORK | {"learning_rate": 1e-2, "learn_step": 64}
 REPLAY = NETWORK | {"learning_rate": 1e-2, "batch_size": 64, "learning_starts": 500}
 ACTOR_CRITIC = REPLAY | {"tau": 0.1, "updates_per_timestep": 0.5}
 RECURRENT = {"recurrent": True, "model": {"size": 16, "hidden": []}, "sequence_length": 4}
+CATEGORICAL = {"critic_head": "categorical", "value_range": [-3, 3], "atoms": 25}
+QUANTILE = {"critic_head": "quantile", "atoms": 8}
 TABLE = {"scheduler": "rltool.schedulers.Linear", "noise": {"final_epsilon": 0.1}}
 
 # By name: the class, whether actions are continuous, the timesteps, and the options.
@@ -49,6 +51,25 @@ CASES = {
         REPLAY
         | {"tau": 0.1, "memory": {"_target_": "rltool.memories.FrameMemory", "history_len": 1}},
     ),
+    "dqn-categorical": ("DQN", False, 5000, REPLAY | CATEGORICAL | {"tau": 0.1}),
+    "dqn-quantile": ("DDQN", False, 5000, REPLAY | QUANTILE | {"tau": 0.1, "dueling": True}),
+    "td3-quantile": ("TD3", True, 4000, ACTOR_CRITIC | QUANTILE),
+    "sac-categorical-batch-norm": (
+        "SAC",
+        True,
+        4000,
+        ACTOR_CRITIC
+        | CATEGORICAL
+        | {"temperature": 0.01, "learn_temperature": False}
+        | {"critic_model": {"hidden": [32, 32], "norm": "batch", "unit_weights": True}},
+    ),
+    "ppo-layer-norm-residual": (
+        "PPO",
+        False,
+        6000,
+        ROLLOUTS | {"model": {"hidden": [32], "norm": "layer", "residual_blocks": 1}},
+    ),
+    "ppo-batch-norm": ("PPO", False, 6000, ROLLOUTS | {"model": {"hidden": [32], "norm": "batch"}}),
     "ddpg": ("DDPG", True, 4000, ACTOR_CRITIC),
     "td3": ("TD3", True, 4000, ACTOR_CRITIC | {"preprocessor": "standard"}),
     "sac": ("SAC", True, 4000, ACTOR_CRITIC | {"temperature": 0.01, "learn_temperature": False}),

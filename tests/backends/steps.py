@@ -7,7 +7,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from rltool.optim import Adam, FlatWeights
+from rltool.optim import Adam
+from rltool.optim.weights import FlatWeights
 
 
 def mlp(inputs, outputs, width, activation):

@@ -16,7 +16,6 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 TASKS, PROBES = "env=tests.learning.tasks:", "env=tests.agents.probes:"
 HIDDEN_VELOCITY = f"env={EXAMPLES}/hidden_velocity.py:HiddenVelocity"
 SEEDS = (101, 102, 103)
-DRIFTS = pytest.mark.xfail(reason="at a constant rate a plain cell can lose what it has learned")
 
 
 def final_return(command, folder, seed=SEEDS[0]):
@@ -70,7 +69,6 @@ def test_presets(command, target, tmp_path):
         (f"agent=dqn {PROBES}Spot trainer.timesteps=5000", 0.9),
         (f"model=lstm {PROBES}Cue", 0.95),
         (f"model=gru {PROBES}Cue", 0.95),
-        pytest.param(f"model=rnn {PROBES}Cue trainer.timesteps=200000", 0.95, marks=DRIFTS),
         (f"model=rnn {PROBES}Cue trainer.timesteps=200000 scheduler=linear", 0.95),
         (f"model=lstm {HIDDEN_VELOCITY} preset=none trainer.timesteps=200000", 475),
     ],
@@ -79,13 +77,9 @@ def test_defaults(command, target, tmp_path):
     assert final_return(command, tmp_path) >= target
 
 
-STILL_JITTERS = pytest.mark.xfail(reason="at a constant rate its values end with too much noise")
-
-
-@pytest.mark.parametrize("scheduler", [pytest.param("constant", marks=STILL_JITTERS), "linear"])
-def test_dqn_learns_combinations_of_switches(scheduler, tmp_path):
+def test_dqn_learns_combinations_of_switches_at_a_falling_rate(tmp_path):
     """The episode's end cannot be seen coming, so targets vary far more than actions' values."""
-    command = f"agent=dqn {TASKS}Copy trainer.timesteps=50000 scheduler={scheduler}"
+    command = f"agent=dqn {TASKS}Copy trainer.timesteps=50000 scheduler=linear"
     assert median(final_return(command, tmp_path, seed) for seed in SEEDS) >= 9.5
 
 

@@ -12,7 +12,8 @@ from torch.nn.functional import one_hot
 
 from rltool.backends import make_backend
 from rltool.models.lookup import LookupLinear
-from rltool.optim import LookupAdam, Targets
+from rltool.optim import Targets
+from rltool.optim.lookups import LookupAdam
 from rltool.policy import TrainedPolicy
 from rltool.rollouts import collect_rollouts
 from tests.agents.kit import copies, small_agent, train

@@ -22,7 +22,8 @@ from rltool.backends.trees import map_arrays
 from rltool.errors import UsageError
 from rltool.models import Head, Model, StochasticHead
 from rltool.models.recurrent import is_recurrent
-from rltool.optim import Adam, adam_for
+from rltool.optim import Adam
+from rltool.optim.lookups import adam_for
 from rltool.policy import Actor, Policy
 from rltool.policy.actor import sampling_noise
 from rltool.policy.critic_state import policy_part, split_layout
