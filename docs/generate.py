@@ -45,7 +45,9 @@ def render():
         OPENING,
         "## Run",
         settings_table(
-            RunSettings, "", leave_out={"agent", "scope", "env", "trainer", *COMPONENTS}
+            RunSettings,
+            "",
+            leave_out={"agent", "critic_model", "scope", "env", "trainer", *COMPONENTS},
         ),
         "## Env",
         settings_table(EnvSettings, "env."),
@@ -177,12 +179,13 @@ def settings_table(cls, prefix, leave_out=(), shown=None):
 
 
 def agent_tables(configs):
-    """A table for each settings class that adds settings, the most widely shared first."""
+    """A table for each set of agents that share settings, the most widely shared first."""
     classes = {name: locate(each["agent"]["_target_"]).Settings for name, each in configs.items()}
     users = defaultdict(list)
     for name, cls in classes.items():
         for base in filter(dataclasses.is_dataclass, reversed(cls.__mro__)):
             users[base].append(name)
+    tables = defaultdict(list)
     for base, agents in sorted(users.items(), key=lambda item: (-len(item[1]), item[1])):
         parents = filter(dataclasses.is_dataclass, base.__mro__[1:])
         inherited = {name for parent in parents for name in defaults(parent)}
@@ -192,8 +195,12 @@ def agent_tables(configs):
             if name not in inherited
         }
         if shown:
-            yield f"### {'Every agent' if len(agents) == len(classes) else ', '.join(agents)}"
-            yield settings_table(base, "agent.", shown=shown)
+            heading = "Every agent" if len(agents) == len(classes) else ", ".join(agents)
+            lines = settings_table(base, "agent.", shown=shown).splitlines()
+            tables[heading] += lines[2:] if tables[heading] else lines
+    for heading, lines in tables.items():
+        yield f"### {heading}"
+        yield "\n".join(lines)
 
 
 def by_agent(values, usual):
@@ -219,7 +226,7 @@ def default_sizes(configs):
     classes = {name: locate(config["agent"]["_target_"]) for name, config in configs.items()}
     rollouts = defaultdict(list)
     for name, cls in classes.items():
-        if hasattr(cls, "rollout_timesteps"):
+        if hasattr(cls, "rollout_timesteps") and cls.Settings().learn_step is None:
             rollouts[cls.rollout_timesteps, cls.shortest_rollout].append(name)
     lines = [
         f"- Without `learn_step`, a rollout of {', '.join(names)} has {total:,} timesteps over all "

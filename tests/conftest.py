@@ -10,8 +10,10 @@ import torch
 
 def pytest_configure():
     torch.set_num_threads(1)
-    # A shell's background job starts with Ctrl-C ignored, and the tests that send it would hang.
+    # A background job may start with these ignored, and the tests that send them would hang.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
     # Tests also fork through Gymnasium's own AsyncVectorEnv; see `Worker` for the reason.
     os.register_at_fork(after_in_child=gc.freeze)
 

@@ -25,7 +25,9 @@ _NORMS = {"layer": nn.LayerNorm, "batch": BatchNorm}
 
 
 class MLP(nn.Sequential):
-    """`norm` comes before each activation. The `residual_blocks` follow the hidden layers, with two
+    """Fully connected layers on the flattened observation.
+
+    `norm` comes before each activation. The `residual_blocks` follow the hidden layers, with two
     layers each of the last one's width. With `unit_weights`, hidden units' weights keep length 1.
     """
 
