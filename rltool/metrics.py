@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, mean
 from typing import Any, Literal, Self
 
 Goal = Literal["max", "min"]
 Reduction = Literal["last", "sum", "mean", "min", "max"]
 
 RETURN, LENGTH, SUCCESS = "return", "length", "is_success"
+_MOST_LISTED = 30
 
 
 def is_rate(name: str) -> bool:
@@ -20,6 +21,16 @@ def is_rate(name: str) -> bool:
 def metric_name(key: str) -> str:
     """The name of a number in `info`, which gives way to the two that rltool measures itself."""
     return f"info/{key}" if key in (RETURN, LENGTH) else key
+
+
+def printable(name: str) -> str:
+    """A name as a terminal may show it: a line break or an escape code in it is spelled out."""
+    return name if name.isprintable() and name else repr(name)
+
+
+def listed(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(map(printable, names[:_MOST_LISTED])) + f" and {rest} more" * (rest > 0)
 
 
 def training_tag(name: str) -> str:
@@ -53,7 +64,14 @@ def mean_metrics(
 ) -> dict[str, float]:
     """The mean of every metric. An `expected` rate is 0 even where no episode has it."""
     names = dict.fromkeys([*(name for each in episodes for name in each), *expected])
-    return {name: fmean(values) for name in names if (values := values_of(name, episodes))}
+    return {name: _mean(values) for name in names if (values := values_of(name, episodes))}
+
+
+def _mean(values: Sequence[float]) -> float:
+    try:
+        return fmean(values)
+    except OverflowError:  # Some envs report the largest float for "none yet".
+        return float(mean(values))
 
 
 @dataclass(frozen=True)

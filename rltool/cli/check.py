@@ -14,6 +14,7 @@ from rltool.config.overrides import parse_override
 from rltool.config.plain import as_dict
 from rltool.envs import EnvSettings
 from rltool.errors import UsageError
+from rltool.metrics import is_rate, printable
 from rltool.settings import Count, Natural, convert
 from rltool.storage.flat import spell
 
@@ -84,6 +85,23 @@ def _print_findings(report: "Report") -> None:
     say()
 
 
+def _metric_lines(report: "Report") -> list[str]:
+    if report.play is None:
+        return []
+    seen, reduced, means = report.play.sightings, report.play.env.reduced_metrics, report.metrics
+    lines = []
+    for name in seen.given:
+        line = f"{printable(name)} {format_return(means[name])}"
+        if name in reduced:
+            line += f" ({reduced[name]} over an episode)"
+        if (count := seen.at_ends[name]) < seen.episodes:
+            others = "count as failures" if is_rate(name) else "are left out"
+            line += f", from {count:,} of the episodes; the others {others}"
+        lines.append(line)
+    absent = ", in no episode's last step: env.metrics can take it" if seen.episodes else ""
+    return lines + [printable(name) + absent for name in seen.only_on_the_way]
+
+
 def _summary(report: "Report") -> list[tuple[str, str]]:
     rows = [("spaces", line) for line in report.spaces]
     rows += [("networks see", line) for line in report.treatments]
@@ -93,6 +111,7 @@ def _summary(report: "Report") -> list[tuple[str, str]]:
             played += f", mean return {format_return(report.mean_return)}"
         rows += [
             ("random play", played),
+            *(("metric", line) for line in _metric_lines(report)),
             ("speed", f"{play.timesteps / play.seconds:,.0f} steps/s, {play.env.num_envs} at once"),
             ("exact resume", report.exact_resume),
         ]

@@ -108,12 +108,13 @@ class BatchedEnv(ABC):
 
     def numbers_so_far(self, row: int) -> dict[str, float]:
         """What `Episode.numbers` would be if that copy's running episode had ended now."""
-        numbers = self._latest_numbers(row)
+        numbers = self.latest_numbers(row)
         if self.reductions:
             self.reductions.apply(row, numbers)
         return numbers
 
-    def _latest_numbers(self, row: int) -> dict[str, float]:
+    def latest_numbers(self, row: int) -> dict[str, float]:
+        """Those in that copy's `info` of the latest step, none of them reduced."""
         return numbers_in(self.step_infos()[row])
 
     # Agents and their rows

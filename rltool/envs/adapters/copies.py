@@ -128,6 +128,9 @@ class Copies:
     def step_infos(self) -> list[Mapping[Any, Any]]:
         return [self.stepped.get(row, {}) for row in self.rows]
 
+    def latest_numbers(self, row: int) -> dict[str, float]:
+        return numbers_in(self.stepped.get(row, {}))
+
     def use_mask_method(self) -> None:
         self.envs[:] = map(with_mask_in_info, self.envs)
 

@@ -144,7 +144,7 @@ class _PettingZooEnvs(TeamEnv):
                     playing.remove(name)
             self._write(reached, index, observations, infos, playing)
             if not playing:
-                ended[index] = self._latest_numbers(index)
+                ended[index] = self.latest_numbers(index)
                 self._outcomes.pop(index, None)
                 self._stepped[index] = _copied(infos)  # The reset may clear them.
             elif playing != acted[index]:
@@ -157,7 +157,7 @@ class _PettingZooEnvs(TeamEnv):
     def step_infos(self) -> list[Mapping[Any, Any]]:
         return list(self._stepped)
 
-    def _latest_numbers(self, row: int) -> dict[str, float]:
+    def latest_numbers(self, row: int) -> dict[str, float]:
         return numbers_in(self._stepped[row]) | self._outcomes.get(row, {})
 
     def _keep_outcomes(self, index: int, leavers: list[Any]) -> None:

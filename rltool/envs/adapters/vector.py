@@ -124,11 +124,16 @@ class VectorEnvs(SingleAgentEnv):
         )
 
     def step_infos(self) -> list[Mapping[Any, Any]]:
+        return list(map(self._step_info, range(self.num_envs)))
+
+    def latest_numbers(self, row: int) -> dict[str, float]:
+        return numbers_in(self._step_info(row))
+
+    def _step_info(self, row: int) -> Mapping[Any, Any]:
         info, last_info, ended = self._stepped
-        info = {key: value for key, value in info.items() if key != "final_info"}
-        return [
-            info_of_row(last_info if row in ended else info, row) for row in range(self.num_envs)
-        ]
+        if row in ended:
+            return info_of_row(last_info, row)
+        return info_of_row({key: info[key] for key in info if key != "final_info"}, row)
 
     def _use_mask_method(self) -> None:
         inner: Any = self._env.unwrapped

@@ -85,6 +85,11 @@ class SpreadEnvs(SerialEnvs):
         own = super().step_infos() if self._has_own else []
         return own + [info for worker in self._workers for info in worker.call("step_infos")]
 
+    def latest_numbers(self, row: int) -> dict[str, float]:
+        """The rest of an `info` may not pickle, so it stays in the worker."""
+        worker = next((each for each in self._workers if row in each.rows), None)
+        return worker.call("latest_numbers", row) if worker else self._local.latest_numbers(row)
+
     def _reset(self, seeds: list[int] | None) -> tuple[Observation, Mapping[str, Any]]:
         if not self._workers:
             return super()._reset(seeds)

@@ -8,6 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from rltool.envs.adapters.serial import SerialEnvs
+from rltool.envs.trials.metric_trial import wanted_by
+from rltool.errors import UsageError
+from rltool.metrics import is_rate, printable
+from rltool.storage.flat import spell
 from rltool.trainers.checkup.play import Extremes, Play
 
 # A network's first layer and its value head start out suited to numbers near 1.
@@ -33,6 +37,7 @@ def findings_of(play: Play) -> Iterator[Finding]:
     yield from _endless_episodes(play)
     yield from _time_limit_as_termination(play)
     yield from _reward_scale(play)
+    yield from _metrics(play)
 
 
 def unbounded_actions(env: Any) -> Iterator[Finding]:
@@ -93,6 +98,26 @@ def _unusual(largest: float, usual: tuple[float, float]) -> str | None:
     if largest > usual[1]:
         return f"reaches a size of {largest:.4g}"
     return f"stays within a size of {largest:.2g}" if 0 < largest < usual[0] else None
+
+
+def _metrics(play: Play) -> Iterator[Finding]:
+    seen, reduced = play.sightings, play.env.reduced_metrics
+    if not seen.episodes:
+        return
+    try:
+        seen.refuse_missing(wanted_by(None, reduced), "random play")
+    except UsageError as error:
+        yield Finding("error", error.problem, error.remedy)
+    for name in seen.only_on_the_way:
+        if is_rate(name):
+            asked = reduced | {name: "max"}
+            yield Finding(
+                "warning",
+                f"{printable(name)} is missing from every episode's last step, which counts as a "
+                "failure, though earlier steps have it.",
+                f"Set 'env.metrics={spell(asked)}' to count a success at any step.",
+                {"metrics": asked},
+            )
 
 
 def _endless_episodes(play: Play) -> Iterator[Finding]:

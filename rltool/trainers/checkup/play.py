@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from rltool.arrays import to_numpy
+from rltool.envs.trials.metric_trial import Sightings
 from rltool.envs.trials.random_play import RandomPlayer
+from rltool.metrics import episode_metrics
 from rltool.spaces import Leaf
 
 
@@ -33,7 +35,8 @@ class Play(RandomPlayer):
         self.timesteps = 0
         self.largest_reward = 0.0
         self.ends: list[tuple[int, bool]] = []  # an episode's length, and whether it terminated
-        self.scores: list[float] = []
+        self.episodes: list[dict[str, float]] = []  # the metrics of each
+        self.sightings = Sightings(env)
         self._extremes = [list(map(Extremes, each.observations.leaves)) for each in env.groups]
         self.extremes = [part for group in self._extremes for part in group]
 
@@ -50,4 +53,5 @@ class Play(RandomPlayer):
             self.largest_reward = max(self.largest_reward, float(np.abs(reward).max()))
             is_cut_off |= (truncated & ~terminated).reshape(-1, self.env.num_envs).any(0)
         self.ends += [(episode.length, not is_cut_off[episode.row]) for episode in result.episodes]
-        self.scores += [episode.score for episode in result.episodes]
+        self.episodes += [episode_metrics(x.score, x.length, x.numbers) for x in result.episodes]
+        self.sightings.note_step(result)

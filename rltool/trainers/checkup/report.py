@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from statistics import fmean
 from typing import Any
 
 from rltool.agents import IPPO, Agent
@@ -15,6 +14,7 @@ from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.trials.random_play import RandomPlayer
 from rltool.envs.trials.resume_trial import why_no_exact_resume
 from rltool.errors import UsageError
+from rltool.metrics import RETURN, mean_metrics
 from rltool.seeding import global_streams_seeded
 from rltool.spaces import Layout
 from rltool.spaces.treatment import check_input_count, describe_parts
@@ -41,8 +41,12 @@ class Report:
     exact_resume: str = ""
 
     @property
+    def metrics(self) -> dict[str, float]:
+        return mean_metrics(self.play.episodes) if self.play else {}
+
+    @property
     def mean_return(self) -> float | None:
-        return fmean(self.play.scores) if self.play and self.play.scores else None
+        return self.metrics.get(RETURN)
 
     @property
     def advised_settings(self) -> dict[str, Any]:
