@@ -66,7 +66,8 @@ class Sightings:
                 continue
             episodes = f"{self.episodes:,} {'episode' if self.episodes == 1 else 'episodes'}"
             missing = f"the env gave no such number in {episodes} of {play}"
-            if not (is_rate(name) and _code_mentions_success(self._env)):
+            may_come = is_rate(name) and name not in self.on_the_way
+            if not (may_come and _code_mentions_success(self._env)):
                 raise UsageError(f"{setting} names {printable(name)}, {self._why(name, missing)}")
             logging.getLogger("rltool").warning(
                 "%s names %s, and %s. Until it does, every episode counts as a failure.",
@@ -75,19 +76,19 @@ class Sightings:
 
     def _why(self, name: str, missing: str) -> str:
         seen = [*self.given, *self.only_on_the_way]
-        asked = spell(self._env.reduced_metrics | {name: "last"})
+        asked = spell(self._env.reduced_metrics | {name: "max" if is_rate(name) else "last"})
         if self._env.is_team and name in map(self._without_agent, seen):
             return f"which each agent has for itself.\nFor their mean, set 'env.metrics={asked}'"
         if name in self.only_on_the_way:
             return (
                 "which the env gives during its episodes, but not in their last step.\n"
-                f"Set 'env.metrics={asked}', or sum, mean, min or max in place of last."
+                f"Say how to take it from all steps, as with 'env.metrics={asked}'"
             )
         nearest = nearest_names(name, seen)
         return (
             f"and {missing}. Its metrics are {listed([RETURN, LENGTH, *seen])}.\n"
             + (f"Did you mean {printable(nearest[0])}? " if nearest else "")
-            + "If it comes only later, as on a success, add trainer.check_metrics=false"
+            + "If it comes only later, as on a success, train with trainer.check_metrics=false"
         )
 
 
