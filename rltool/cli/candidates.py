@@ -65,8 +65,8 @@ class _Line:
                 yield from map(_opened, self._settings("env."))
             else:
                 yield "env."
-        elif command.borrows == "run":
-            yield from (f"{group}=" for group in GROUPS)
+        elif command.borrows:
+            yield from (f"{group}=" for group in (GROUPS if command.borrows == "run" else SECTIONS))
             prefixes = ["", "search."] if "search" in command.keys else [""]
             for prefix in prefixes:
                 yield from (f"{prefix}{section}." for section in SECTIONS)

@@ -15,6 +15,7 @@ Values: TypeAlias = Literal["path", "folder"] | tuple[str, ...]
 
 _ANY: Values = ()
 _BOOLEAN: Values = ("true", "false")
+_ENDINGS = ("completed", "stopped", "interrupted", "failed")
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ CONFIG_DIR = Flag(("-cd", "--config-dir"), "folder")
 @dataclass(frozen=True)
 class Command:
     keys: Mapping[str, Values] = field(default_factory=dict)  # its own `key=value` settings
-    borrows: Literal["run", "env"] | None = None  # the part of a run's config that it takes too
+    # The part of a run's config that it takes too. "saved" is what config.yaml holds: no groups.
+    borrows: Literal["run", "env", "saved"] | None = None
     flags: tuple[Flag, ...] = ()
     operands: Values = _ANY  # words that are neither settings nor flags
 
@@ -50,6 +52,8 @@ COMMANDS = {
             "resume": "folder",
             "init_from": "path",
             "config": "path",
+            "tags": _ANY,
+            "note": _ANY,
             "hydra.sweep.dir": "folder",
             "hydra/launcher": ("joblib", "submitit_local", "submitit_slurm"),
             "hydra.launcher.n_jobs": _ANY,
@@ -82,6 +86,14 @@ COMMANDS = {
             "pool": _ANY,
             "curve": ("evaluation", "training"),
         },
+        operands="folder",
+    ),
+    "runs": Command(
+        keys={
+            **dict.fromkeys(["date", "metric", "tags", "note", "path", "show", "limit"], _ANY),
+            "status": (*_ENDINGS, "running", "killed", "damaged"),
+        },
+        borrows="saved",
         operands="folder",
     ),
     "export": Command(keys={**_OF_A_CHECKPOINT, "output": "path", "agent": _ANY}),

@@ -9,6 +9,7 @@ from hydra.errors import HydraException
 
 from rltool.config.arguments import as_path, split_argument
 from rltool.errors import UsageError
+from rltool.storage.flat import LABELS
 
 # Their values are one path each, whatever characters they hold.
 _PATH_KEYS = ("run_dir", "resume", "init_from", "config", "hydra.run.dir", "hydra.sweep.dir")
@@ -43,6 +44,8 @@ def parse_override(argument: str, *, sweeping: bool) -> Override:
     if key.lstrip("+") in _PATH_KEYS:
         if value != "null":
             override = _parse(f"{key}={_quote(as_path(key, value))}")
+    elif key.lstrip("+") in LABELS and value != "null":
+        override = _parse(f"{key}={_as_label(key, value)}")
     elif not is_one_value and _names_a_file(value):
         override = _parse(f"{key}={_quote(as_path(key, value))}")
     elif override is None:
@@ -63,6 +66,20 @@ def _parse(argument: str) -> Override | None:
         return _PARSER.parse_override(argument)
     except HydraException:
         return None
+
+
+def _as_label(key: str, value: str) -> str:
+    """A note is one text, and tags are one list of texts, even with commas or digits in them."""
+    if key.endswith("note"):
+        return _quote(_unquoted(value))
+    if "],[" in value:  # a sweep's
+        return value
+    items = re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]+)""", re.sub(r"^\[(.*)]$", r"\1", value))
+    return f"[{','.join(_quote(_unquoted(item.strip())) for item in items)}]"
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r"""(?s)^(['"])(.*)\1$""", r"\2", text)
 
 
 def _names_a_file(value: str) -> bool:

@@ -31,6 +31,7 @@ from rltool.storage.summaries import FINISHED, is_whole
 _METRICS, _SUMMARY, _PROVENANCE = "metrics.jsonl", "summary.json", "provenance.json"
 _CONTENTS = (saved_config.NAME, _METRICS, _SUMMARY, "checkpoints")
 _IN_TIMESTEPS = ("timesteps", "log_interval", "eval_interval", "checkpoint_interval")
+_SECONDS_FOR_THE_LOCK = 0.2  # `rltool runs` takes it for a moment, to see whether a run is alive
 _FINAL = ("mean_return", "best_return", "timesteps", "train_s")
 
 
@@ -78,7 +79,8 @@ class RunDirectory:
             self.path = Path(path).expanduser() if self.is_resumed else self.check_free(path)
         self.path.mkdir(parents=True, exist_ok=True)
         try:  # the system lets go of it when the process dies
-            self._stack.enter_context(FileLock(self.path / ".lock", timeout=0, thread_local=False))
+            lock = FileLock(self.path / ".lock", _SECONDS_FOR_THE_LOCK, thread_local=False)
+            self._stack.enter_context(lock)
         except Timeout:
             raise UsageError(
                 f"{self.path} is in use: it holds another run, which is still training. Wait for "

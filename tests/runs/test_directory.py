@@ -41,10 +41,12 @@ def test_a_run_leaves_its_config_curves_checkpoints_and_summary(tmp_path):
         "checkpoints/step-0000000024/agent-ppo.safetensors",
         "checkpoints/step-0000000024/env.pickle",
         "checkpoints/step-0000000024/state.safetensors",
+        "code.json",
         "config.yaml",
         "events.out.tfevents",
         "metrics.jsonl",
         "provenance.json",
+        "saved_code/1/tests/envs/fakes.py",
         "summary.json",
     ]
     assert json.loads((tmp_path / "summary.json").read_text()) == summary
