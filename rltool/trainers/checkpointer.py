@@ -33,8 +33,9 @@ class Checkpointer:
         self._memories = list(dict.fromkeys(memories))  # One that agents share is saved once.
         run = training.run
         place = self._ranks.from_first(run and (run.path, run.trust, run.is_resumed))
-        path, trust, self.resumes = place or (None, False, False)
-        self._saves = path and Saves(path, self._ranks.index, trust)
+        path, trust, is_resumed = place or (None, False, False)
+        self._saves: Any = path and Saves(path, self._ranks.index, trust)
+        self.resumes: bool = is_resumed
         self._saved_position = training.position
         self._saved_at, self._wait_s = time.perf_counter(), _LEAST_WAIT_S
         self._start_interval()

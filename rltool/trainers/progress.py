@@ -13,8 +13,8 @@ from rltool.trainers.training import Training
 class Progress:
     timesteps: int
     steps_per_s: float
-    recent_return: float | None  # the mean of the latest training episodes
-    evaluation_return: float | None  # the mean of the latest evaluation
+    recent_return: float | None  # This is the mean of the latest training episodes.
+    evaluation_return: float | None  # This is the mean of the latest evaluation.
 
 
 class Watcher:

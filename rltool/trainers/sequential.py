@@ -282,7 +282,7 @@ class SequentialTrainer:
         return state | {"ended_at": self._completed_at, "owes_evaluation": self._owes_evaluation}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        state = {"hooks": {}, "owes_evaluation": False} | state  # Older runs saved neither.
+        state = {"hooks": {}, "owes_evaluation": False, **state}  # Older runs saved neither.
         for name, part in self._stateful_parts().items():
             part.load_state_dict(state[name])
         self._completed_at, self._owes_evaluation = state["ended_at"], state["owes_evaluation"]

@@ -46,7 +46,7 @@ class StepTrainer(SequentialTrainer):
             raise UsageError(
                 f"The run has stopped: {self._stop.reason}. Loop while trainer.summary is None."
             )
-        if self._training.position >= self._training.length:
+        if self.timesteps >= self.settings.timesteps:
             raise UsageError(
                 f"All {self.settings.timesteps:,} timesteps are done. Loop while trainer.summary "
                 'is None, or raise cfg["timesteps"].'

@@ -36,6 +36,7 @@ class Training:
             for (name, agent), rows in zip(agents.items(), rows_of(self.agents), strict=True)
         }
         self.trackers = list(self.trackers_by_name.values())
+        self.length = settings.timesteps  # The run is complete at this position.
 
     @property
     def timesteps(self) -> int:
@@ -44,11 +45,6 @@ class Training:
 
     position = timesteps
 
-    @property
-    def length(self) -> int:
-        """The position at which the run is complete."""
-        return self.settings.timesteps
-
     def interval(self, given: int | None, times_by_default: int) -> Interval:
         """An interval of the given length, or else one that falls due that often in the run."""
         return Interval.of(given, self.length / times_by_default, self.position)
@@ -56,6 +52,7 @@ class Training:
     def start(self) -> None:
         """Starts the clock, and tells each agent its share of the run, which schedules follow."""
         self.clock.start()
+        self.length = self.settings.timesteps  # It may have been raised since the last start.
         self._timesteps_in_a_step = sum(self.ranks.each(self.env.num_envs))
         for agent in self.agents:
             agent.budget = math.ceil(self.length * agent.num_envs / self.env.num_envs)
