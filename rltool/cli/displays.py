@@ -30,7 +30,7 @@ def display(about: dict[str, str]) -> Iterator[Watcher]:
         yield _Lines(about)
 
 
-class _Display(Watcher):
+class Display(Watcher):
     def __init__(self, about: dict[str, str]) -> None:
         self.about = about
         self.budget = 0
@@ -53,7 +53,7 @@ class _Display(Watcher):
         return [f"{name} {format_return(mean)}" for name, mean in means.items() if mean is not None]
 
 
-class _Lines(_Display):
+class _Lines(Display):
     next_line_at = 0.0
     last_printed: Progress | None = None
 
@@ -65,7 +65,7 @@ class _Lines(_Display):
             say(", ".join(self.pace(progress) + self.returns(progress)))
 
 
-class _Bar(_Display):
+class _Bar(Display):
     def __init__(self, about: dict[str, str], live: Live) -> None:
         super().__init__(about)
         self.live = live
