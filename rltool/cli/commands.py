@@ -64,11 +64,16 @@ COMMANDS = {
     "eval": Command(
         keys={
             **_OF_A_CHECKPOINT,
+            "policy": ("random",),
             "episodes": _ANY,
             "seed": _ANY,
             "deterministic": _BOOLEAN,
             "max_episode_steps": _ANY,
             "output": "path",
+            "trace": "path",
+            "run_dir": "folder",
+            "tags": _ANY,
+            "note": _ANY,
             "video": "path",
             "video_episodes": _ANY,
             "render": _BOOLEAN,

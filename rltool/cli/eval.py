@@ -3,53 +3,76 @@
 import json
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from rltool.cli.output import counted, format_return, print_table, say, say_mean_return, stdout
 from rltool.cli.settings import read_settings
 from rltool.errors import UsageError
+from rltool.metrics import RETURN
 from rltool.storage import write_json
 from rltool.storage.outputs import check_output
+
+if TYPE_CHECKING:
+    from rltool.trainers import Evaluation
+
+_MOST_METRICS = 30
+_OF_A_RUN = ("config.yaml", "summary.json", "metrics.jsonl", "provenance.json", "code.json")
 
 
 def run(arguments: Namespace) -> int:
     settings = read_settings("eval", arguments.words)
-    output, video = settings.pop("output", None), settings.get("video")
-    if output is not None:
-        check_output(output, "output", _is_a_result)
-        if video is not None and video.resolve() == output.resolve():
-            raise UsageError(f"output= and video= both name {output}. Give each its own file.")
+    is_trained, policy = "checkpoint" in settings, _take_policy(settings)
+    if (output := settings.pop("output", None)) is not None:
+        _check_result_file(output, settings)
 
     with stdout.status("Starting") as status:  # it draws only on a terminal
         # It imports torch, which a mistake in the command line should not wait for.
-        from rltool.trainers import evaluate_checkpoint
+        from rltool.trainers.evaluation.judging import evaluate
 
-        result = evaluate_checkpoint(
-            settings.pop("checkpoint"),
+        result = evaluate(
+            policy,
             on_episode=lambda number, count: status.update(f"Episode {number:,} of {count:,}"),
             **settings,
         )
-    episodes = len(result.returns)
-    say_mean_return(result.mean_return, result.std_return, episodes)
-    say(
-        f"Returns ran from {format_return(min(result.returns))}"
-        f" to {format_return(max(result.returns))}, with",
-        f" {'deterministic' if result.deterministic else 'sampled'} actions.",
-    )
-    if result.agent_returns:
-        print_table((name, format_return(mean)) for name, mean in result.agent_returns.items())
-    if result.capped_episodes:
-        say(
-            f"{result.capped_episodes} of {episodes} did not end, and were cut off at the cap of"
-            f" {result.max_episode_steps:,} steps. max_episode_steps= changes it."
-        )
-    if video is not None:
+    _say_scores(result, is_trained)
+    if (video := settings.get("video")) is not None:
         filmed = settings.get("video_episodes") or 1
-        more = " (video_episodes= takes more)" if filmed < episodes else ""
+        more = " (video_episodes= takes more)" if filmed < len(result.returns) else ""
         say(f"Filmed {counted(filmed, 'episode')} in {video}{more}")
+    if "trace" in settings:
+        say(f"Traced {counted(sum(result.lengths), 'step')} in {settings['trace']}")
+    if "run_dir" in settings:
+        say(f"Kept as a run in {settings['run_dir']}, for rltool compare")
     if output is not None:
         write_json(output, result.as_dict())
         say(f"Saved in {output}")
     return 0
+
+
+def _take_policy(settings: dict[str, Any]) -> Path | str:
+    checkpoint, baseline = settings.pop("checkpoint", None), settings.pop("policy", None)
+    if checkpoint is not None and baseline is not None:
+        raise UsageError("checkpoint= and policy= each name what plays. Leave one of them out.")
+    if checkpoint is not None:
+        return Path(checkpoint)
+    name = str(baseline)
+    if name == "random" or ":" in name or name.endswith(".py"):
+        return name
+    raise UsageError(
+        f"policy= takes random or rule.py:function, not {name}. For a trained policy, write "
+        f"checkpoint={name if Path(name).exists() else 'RUN_DIR'}"
+    )
+
+
+def _check_result_file(output: Path, settings: dict[str, Any]) -> None:
+    check_output(output, "output", _is_a_result)
+    taken = {
+        settings[key].resolve(): key for key in ("video", "trace", "run_dir") if key in settings
+    }
+    if "run_dir" in settings:
+        taken |= {(settings["run_dir"] / name).resolve(): "run_dir" for name in _OF_A_RUN}
+    if key := taken.get(output.resolve()):
+        raise UsageError(f"output= and {key}= both name {output}. Give each its own file.")
 
 
 def _is_a_result(file: Path) -> bool:
@@ -57,4 +80,34 @@ def _is_a_result(file: Path) -> bool:
         result = json.loads(file.read_bytes())
     except ValueError:
         return False
-    return isinstance(result, dict) and "returns" in result
+    return isinstance(result, dict) and "returns" in result and "status" not in result
+
+
+def _say_scores(result: "Evaluation", is_trained: bool) -> None:
+    episodes, intervals = len(result.returns), result.intervals
+    say_mean_return(result.mean_return, result.std_return, episodes)
+    if intervals[RETURN] is not None:
+        say(f"The 95% interval of the mean is {_span(intervals[RETURN])}.")
+    actions = f", with {'deterministic' if result.deterministic else 'sampled'} actions"
+    ends = min(result.returns), max(result.returns)
+    say(f"Returns ran from {_span(ends)}{actions if is_trained else ''}.")
+    say(f"The env was {result.env}.")
+    if result.agent_returns:
+        print_table((name, format_return(mean)) for name, mean in result.agent_returns.items())
+    rows = [
+        (name, format_return(mean), _span(intervals[name]))
+        for name, mean in result.metrics.items()
+        if name != RETURN
+    ]
+    print_table(rows[:_MOST_METRICS], ("metric", "mean", "95% interval"))
+    if len(rows) > _MOST_METRICS:
+        say(f"output=FILE has these and {len(rows) - _MOST_METRICS:,} more.")
+    if result.capped_episodes:
+        say(
+            f"{result.capped_episodes} of {episodes} did not end, and were cut off at the cap of"
+            f" {result.max_episode_steps:,} steps. max_episode_steps= changes it."
+        )
+
+
+def _span(ends: tuple[float, float] | None) -> str:
+    return "" if ends is None else " to ".join(map(format_return, ends))

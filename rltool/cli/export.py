@@ -23,10 +23,12 @@ def run(arguments: Namespace) -> int:
         # These import torch, which a mistake in the command line should not wait for.
         from rltool.policy.shipping.export import export_policy
         from rltool.policy.shipping.loading import open_policy
+        from rltool.runs.code import warn_of_changed_code
         from rltool.storage.origins import without_folders
 
         statistics = settings.get("vec_normalize")
         opened = open_policy(settings["checkpoint"], trust, vec_normalize=statistics)
+        warn_of_changed_code(opened.checkpoint.path)
         policy = _chosen(opened.policy, settings.get("agent"))
         env = without_folders(opened.checkpoint.description.get("env") or {})
         normalizers = [*map(str, opened.checkpoint.description.get("env_normalizers") or ())]

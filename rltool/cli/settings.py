@@ -1,6 +1,6 @@
 """The `key=value` settings of the commands that open a checkpoint."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +15,40 @@ def read_settings(command: str, words: Sequence[str]) -> dict[str, Any]:
     """`env=ID` and `env.key=value`, for a command that takes them, make one nested dict."""
     keys = {**COMMANDS[command].keys}
     if COMMANDS[command].borrows == "env":
-        keys["env"] = ()
+        keys["env"] = keys["eval_env"] = ()
     settings: dict[str, Any] = {}
     for word in words:
         if "=" not in word and Path(word).exists():
             raise UsageError(f"Name the setting too: checkpoint={word}")
         key, value = split_argument(word)
         key = key.lstrip("+")
-        if "env" in keys and key.partition(".")[0] == "env":
+        if key == "eval_env" and key in keys and value == "null":
+            settings[key] = None
+        elif "env" in keys and key.partition(".")[0] in ("env", "eval_env"):
             _set_env(settings, key, value)
         elif key not in keys:
             raise UsageError(f"rltool {command} has no setting {key!r}. {suggest(key, keys)}")
+        elif keys[key] in ("path", "folder"):
+            settings[key] = Path(as_path(key, value))
         else:
-            settings[key] = Path(as_path(key, value)) if keys[key] == "path" else _literal(value)
-    if "checkpoint" not in settings:
-        raise UsageError(f"Say which policy: rltool {command} checkpoint=RUN_DIR")
+            settings[key] = _READERS.get(key, _literal)(value)
+    if not settings.keys() & {"checkpoint", "policy"}:
+        baseline = ", or policy=random env=ID" if "policy" in keys else ""
+        raise UsageError(f"Say which policy: rltool {command} checkpoint=RUN_DIR{baseline}")
     return settings
+
+
+def _tags(text: str) -> object:
+    from rltool.config.overrides import parse_override
+
+    return parse_override(f"tags={text}", sweeping=False).value()
+
+
+_READERS: dict[str, Callable[[str], object]] = {
+    "policy": lambda text: as_path("policy", text),
+    "tags": _tags,
+    "note": str,
+}
 
 
 def _set_env(settings: dict[str, Any], key: str, text: str) -> None:
@@ -38,8 +56,8 @@ def _set_env(settings: dict[str, Any], key: str, text: str) -> None:
     from rltool.storage.key_paths import KeyPart, key_in
 
     value: Any
-    if key in ("env", "env.id"):
-        key, value = "env.id", as_path(key, text)
+    if key.partition(".")[2] in ("", "id"):
+        key, value = f"{key.partition('.')[0]}.id", as_path(key, text)
     else:
         override = parse_override(f"{key}={text}", sweeping=False)
         key, value = override.key_or_group, override.value()

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from rltool.backends import Backend
 from rltool.envs import BatchedEnv
 from rltool.envs.groups import SOLE_AGENT
@@ -13,6 +11,7 @@ from rltool.policy.actor import Actor, sampling_noise
 from rltool.policy.critic_state import split_layout
 from rltool.policy.dispatch import PlayerRows, as_one_player
 from rltool.policy.policy import Policy
+from rltool.seeding import derive_generator
 
 
 class PolicyRows(NamedTuple):
@@ -43,7 +42,7 @@ def assign_rows(
 
 
 class Players:
-    """`act` is for `run_steps`. It is deterministic until `sample_from` is given a generator."""
+    """`act` is for `run_steps`. It is deterministic until `start_round` says otherwise."""
 
     def __init__(self, assigned: Sequence[PolicyRows], env: BatchedEnv) -> None:
         self._actors, players = [], []
@@ -62,9 +61,10 @@ class Players:
             players.append(PlayerRows(actor, group, rows))
         self.act = as_one_player(players, env).act
 
-    def sample_from(self, generator: np.random.Generator | None) -> None:
+    def start_round(self, seed: int, deterministic: bool) -> None:
+        generator = derive_generator(seed, "act")
         for policy, actor in self._actors:
             actor.noise = None
-            if generator is not None:
+            if not deterministic:
                 own = generator.spawn(1)[0] if len(self._actors) > 1 else generator
                 actor.noise = sampling_noise(policy, actor.rows, own)

@@ -1,7 +1,7 @@
 """The training loop and evaluation, from objects or from a plain config."""
 
-from rltool.trainers.evaluation.checkpoint import evaluate_checkpoint
 from rltool.trainers.evaluation.evaluator import Evaluation
+from rltool.trainers.evaluation.judging import evaluate_checkpoint
 from rltool.trainers.parallel import ParallelTrainer
 from rltool.trainers.progress import Progress, Watcher
 from rltool.trainers.sequential import SequentialTrainer

@@ -12,6 +12,7 @@ from rltool.errors import Diverged, UsageError
 from rltool.runs import RunDirectory
 from rltool.storage.states import arrays_in, check_same_shapes
 from rltool.trainers.evaluation.evaluator import Evaluation
+from rltool.trainers.evaluation.run_evaluator import Weights, weights_of
 from rltool.trainers.evaluation.video import Clip
 from rltool.trainers.meters import Averages
 
@@ -27,6 +28,8 @@ class AgentTracker:
         self._learned_at = self._first_timestep = agent.timesteps
         self._best_return: float | None = None
         self.evaluations_since_best = 0
+        self.best_weights: Weights | None = None  # They are kept here where no run keeps them.
+        self.final_scores: dict[str, Any] = {}  # A finished run's replace the latest evaluation's.
 
     def count_down(self, n_steps: int, at_end: bool) -> bool:
         """Whether `learn` is due, after that many more steps of each env."""
@@ -50,12 +53,13 @@ class AgentTracker:
         if clip is not None and self.run is not None:
             gif = clip.encode()
             self.run.log_gif(self.agent.timesteps, "eval/video", gif, clip.width, clip.height)
-        self.evaluation = result
+        self.evaluation, self.final_scores = result, {}
         is_better = self._best_return is None or result.mean_return > self._best_return
         self.evaluations_since_best = 0 if is_better else self.evaluations_since_best + 1
         if is_better or result.mean_return == self._best_return:
             self._best_return = result.mean_return
             self.save("best")
+            self.best_weights = None if self.run else weights_of(self.agent)
         scores = {"return": result.mean_return, "return_std": result.std_return}
         scores["length"] = fmean(result.lengths)
         scores |= {f"return/{name}": mean for name, mean in result.agent_returns.items()}
@@ -117,7 +121,7 @@ class AgentTracker:
             "capped_episodes": result and result.capped_episodes,
             "deterministic": result and result.deterministic,
             "best_return": self._best_return,
-        }
+        } | self.final_scores
 
     def state_dict(self) -> dict[str, Any]:
         """The tracker's state. The agent's is in `checkpoint`."""

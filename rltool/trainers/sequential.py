@@ -3,7 +3,7 @@
 import logging
 import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -107,6 +107,10 @@ class SequentialTrainer:
                 self._training.clock.stop()
                 if not self._is_over:
                     self.save()
+                elif not caught:
+                    self._score()
+            except CutShort:  # The resumed run plays the final episodes again.
+                caught = signals.caught
             except KeyboardInterrupt:  # Only a second Ctrl-C raises, and it waits for no save.
                 caught = signal.SIGINT
             except Exception as error:
@@ -243,6 +247,18 @@ class SequentialTrainer:
             self._hooks.after_evaluation()
         self._training.clock.aside_s += time.perf_counter() - began
         return not self._owes_evaluation
+
+    def play_final_episodes_on(self, renew_env: Callable[[], Any]) -> None:
+        """Internal: each final score is then played on what this gives, not on `evaluation_env`."""
+        if self._evaluator is not None:
+            self._evaluator.renew_env = renew_env
+
+    def _score(self) -> None:
+        """Plays the final episodes, once the finished run is saved."""
+        if self._evaluator is not None:
+            if self._evaluates_on_training_env:
+                self._collector.end_episodes()
+            self._evaluator.score(self._training.trackers, self._signals.cut_if_late)
 
     def _end_finished(self) -> dict[str, Any]:
         if self._stop is None:

@@ -72,6 +72,7 @@ class StepTrainer(SequentialTrainer):
 
     def _end_if_over(self) -> None:
         if self._is_over:
+            self._score()
             self.summary, self._is_training = self._end_finished(), False
 
     def _roles(self) -> list[PolicyRows]:

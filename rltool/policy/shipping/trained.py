@@ -95,3 +95,7 @@ class TrainedPolicy:
                 "actions.\nPass the env's mask: sample(observation, action_mask=...)."
             )
         return self._policy.actions.parse_mask(action_mask, rows)
+
+
+def policy_inside(trained: TrainedPolicy) -> Policy:
+    return trained._policy

@@ -26,7 +26,7 @@ from rltool.settings import Count, Natural
 from rltool.storage import Spec
 from rltool.storage.imports import name_of
 from rltool.storage.recipes import split_spec
-from rltool.trainers.evaluation.env import make_evaluation_env
+from rltool.trainers.evaluation.env import complete_eval_env, make_evaluation_env
 from rltool.trainers.evaluation.video import prepare_to_render
 from rltool.trainers.sequential import SequentialTrainer
 from rltool.trainers.setup.choice import AgentChoice, AgentSections, section_of
@@ -64,6 +64,8 @@ class RunSettings(AgentSections):
     agents: dict[str, Any] = field(default_factory=dict)
     """In place of `agent` and its components: those of several, and their `scope`, by name."""
     env: dict[str, Any] = field(default_factory=dict)
+    eval_env: dict[str, Any] | None = None
+    """The settings of `env` that are to differ in evaluation, such as its `kwargs` or its `id`."""
     trainer: dict[str, Any] = field(default_factory=dict)
 
 
@@ -94,6 +96,7 @@ def complete_config(config: Mapping[str, Any], made: Any = None) -> dict[str, An
     if not _is_unresolved(complete["env"]):
         groups, env = _complete_env(env, list(choices.values()), made)
         complete["env"] = asdict(env)
+        complete["eval_env"] = complete_eval_env(env, run.eval_env)
     if groups is not None:
         can_judge = not _is_unresolved(complete)  # else combinations must wait
         if run.agents and can_judge:

@@ -20,7 +20,7 @@ from rltool.runs.saves import Saves
 from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.storage.recipes import split_spec
 from rltool.trainers.checkup.before_training import warn_of_mismatched_copies
-from rltool.trainers.evaluation.env import make_evaluation_env
+from rltool.trainers.evaluation.env import EvaluationEnvs, describe_changes
 from rltool.trainers.evaluation.video import prepare_to_render
 from rltool.trainers.progress import Watcher
 from rltool.trainers.setup.config import complete_config, is_made_once, is_one_a_process
@@ -73,10 +73,9 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
         torch.set_num_threads(cores if large else 1)
         options: dict[str, Any] = {"watcher": watcher, "evaluation_env": env}
         if ranks.is_first:
-            if not has_one_env:
-                evaluation_env = make_evaluation_env(env_settings, filming)
-                options["evaluation_env"] = stack.enter_context(evaluation_env)
-            warn_of_mismatched_copies(env, options["evaluation_env"])
+            evaluation_envs = stack.enter_context(EvaluationEnvs(config, filming))
+            options["evaluation_env"] = evaluation_envs.open(env, can_copy=not has_one_env)
+            warn_of_mismatched_copies(env, env if config["eval_env"] else options["evaluation_env"])
             # Claimed last, so that a mistake above leaves nothing behind.
             label = f"{'+'.join(agents)}_{env_settings.id.rpartition(':')[2]}_seed{seed}"
             opening = {"resume": bool(config["resume"]), "trust": config["trust"]}
@@ -88,6 +87,9 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
             torch.set_num_threads(config["threads"])
         if ranks.is_first:
             parts = describe_run(agents, env, env_settings, config["device"], run.path)
+            trainer.play_final_episodes_on(evaluation_envs.renew)
+            if config["eval_env"]:
+                parts["evaluation"] = describe_changes(config["eval_env"], "eval_env")
             if trainer.timesteps:
                 parts["resumed"] = f"at {trainer.timesteps:,} steps"
             elif config["init_from"]:

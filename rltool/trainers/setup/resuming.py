@@ -12,6 +12,7 @@ from rltool.runs.code import warn_of_changed_code
 from rltool.runs.labels import relabel
 from rltool.runs.saved_config import SavedConfig, as_saved
 from rltool.runs.upgrades import under_rules_of
+from rltool.storage.eval_env import merged
 from rltool.storage.flat import comparable_settings, settings_of, spell
 from rltool.storage.imports import is_same_target
 from rltool.trainers.settings import TrainerSettings
@@ -49,15 +50,6 @@ def for_any_trainer(section: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that outlast a change of the trainer's class, such as the budget."""
     shared = {each.name for each in fields(TrainerSettings)}
     return {key: value for key, value in section.items() if key in shared}
-
-
-def merged(saved: Any, given: Any) -> Any:
-    """`given` laid over `saved`. A section that names another class replaces the saved one."""
-    if not (isinstance(saved, Mapping) and isinstance(given, Mapping)):
-        return given
-    if not is_same_target(saved.get("_target_"), given.get("_target_", saved.get("_target_"))):
-        return given
-    return {**saved, **{key: merged(saved.get(key), value) for key, value in given.items()}}
 
 
 def finished_summary(config: Mapping[str, Any]) -> dict[str, Any] | None:
