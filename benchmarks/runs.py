@@ -18,12 +18,13 @@ RUNS, REPEATS = 1000, 5
 RLTOOL = (sys.executable, "-m", "rltool")
 
 
-def seconds_to_list(folder: Path, *filters: str) -> float:
-    start = time.perf_counter()
+def seconds_to_list(folder: Path, *filters: str) -> tuple[float, float]:
+    """On the clock, and of the processor, which other work on the machine changes less."""
+    start, used = time.perf_counter(), sum(os.times()[2:4])
     listing = subprocess.run([*RLTOOL, "runs", folder, *filters], capture_output=True, check=True)
     seconds = time.perf_counter() - start
     assert len(listing.stdout.splitlines()) == 1 + RUNS
-    return seconds
+    return seconds, sum(os.times()[2:4]) - used
 
 
 def main() -> None:
@@ -37,7 +38,8 @@ def main() -> None:
         for filters in ([], ["tags=timed", "trainer.timesteps=256"]):
             times = [seconds_to_list(folder, *filters) for _ in range(REPEATS)]
             command = " ".join(["rltool runs DIR", *filters])
-            print(f"{command}: {median(times):.2f} s ({min(times):.2f} to {max(times):.2f})")
+            clock, processor = map(median, zip(*times, strict=True))
+            print(f"{command}: {clock:.2f} s ({processor:.2f} s of processor time)")
 
 
 if __name__ == "__main__":

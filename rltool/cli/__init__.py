@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         if argv is None:  # the process is rltool's own
             tune_process()
+            # A user's text may have letters that the terminal's encoding lacks.
+            sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         from rltool.cli.output import notices_shown
 
         with strangers_files_kept_out(words), notices_shown():

@@ -32,6 +32,8 @@ def run(arguments: Namespace) -> int:
         place = ", ".join(map(str, folders)) or "this folder"
         _log.warning("There are no runs in or below %s.", place)
         return 0
+    for damage in [each.damage for each in found if each.damage][:_MOST_EXPLAINED]:
+        _log.warning("%s", printable(damage))
     check_keys([*(each.key for each in filters), *shown], found)
     runs = [each for each in found if all(wanted.admits(each) for wanted in filters)]
     if not runs:
@@ -43,9 +45,6 @@ def run(arguments: Namespace) -> int:
         _show(runs, keys)
     else:
         _write(runs, [*keys, *(["note"] if any(each.note for each in runs) else []), "path"])
-    damaged = [each.damage for each in runs if each.damage]
-    for damage in damaged[:_MOST_EXPLAINED]:
-        _log.warning("%s", printable(damage))
     return 0
 
 

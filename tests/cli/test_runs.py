@@ -139,9 +139,9 @@ def test_values_of_the_wrong_kind_stop_nothing(capsys):
 
 
 def test_a_users_text_stays_text(capsys):
-    store("[b]x=1", 9, None, tags=["[red]", "null"], note="a\nb \x1b[2J :smile: 日本")
+    store("[b]x=1", 9, None, tags=["[red]", "null"], note="a\nb \x1b[2J :smile: 日\u3000本")
     assert main(["runs", "[b]x=1"]) == 0
-    assert "[red],null  a\\nb \\x1b[2J :smile: 日本  [b]x=1" in capsys.readouterr().out
+    assert "[red],null  a\\nb \\x1b[2J :smile: 日\u3000本  [b]x=1" in capsys.readouterr().out
 
 
 def test_it_imports_no_torch():
