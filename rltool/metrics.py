@@ -113,4 +113,4 @@ class Objective:
         return value is not None and not self.is_better(target, than=value)
 
     def __str__(self) -> str:
-        return f"the {'highest' if self.goal == 'max' else 'lowest'} {self.metric}"
+        return f"the {'highest' if self.goal == 'max' else 'lowest'} {printable(self.metric)}"

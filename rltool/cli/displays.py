@@ -10,6 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from rltool.cli.output import can_redraw, format_return, print_table, say, stdout
+from rltool.metrics import printable
 from rltool.trainers import Progress, Watcher
 
 _SECONDS_BETWEEN_LINES = 10.0
@@ -52,6 +53,16 @@ class Display(Watcher):
         means = {"recent return": progress.recent_return, "evaluation": progress.evaluation_return}
         return [f"{name} {format_return(mean)}" for name, mean in means.items() if mean is not None]
 
+    def metrics(self, progress: Progress) -> list[str]:
+        """Each metric's recent mean, and that of the latest evaluation."""
+        recent, evaluated = progress.recent_metrics, progress.evaluation_metrics
+        return [
+            printable(name)
+            + (f" {format_return(recent[name])}" if name in recent else "")
+            + (f" (evaluation {format_return(evaluated[name])})" if name in evaluated else "")
+            for name in recent | evaluated
+        ]
+
 
 class _Lines(Display):
     next_line_at = 0.0
@@ -62,7 +73,7 @@ class _Lines(Display):
         is_due = now >= self.next_line_at or progress.timesteps >= self.budget
         if is_due and progress != self.last_printed:
             self.next_line_at, self.last_printed = now + _SECONDS_BETWEEN_LINES, progress
-            say(", ".join(self.pace(progress) + self.returns(progress)))
+            say(", ".join(self.pace(progress) + self.returns(progress) + self.metrics(progress)))
 
 
 class _Bar(Display):
@@ -80,4 +91,6 @@ class _Bar(Display):
         bar = ProgressBar(total=self.budget, completed=progress.timesteps, width=_BAR_WIDTH)
         rows.add_row(bar, "  ".join(self.pace(progress)))
         rows.add_row("", "  ".join(self.returns(progress)))
+        for line in self.metrics(progress):
+            rows.add_row("", line)
         self.live.update(rows, refresh=True)

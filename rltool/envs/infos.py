@@ -125,5 +125,5 @@ def as_number(value: Any) -> float:
     if getattr(value, "shape", None) in ((), (1,)):
         value = value.item()
     # Unlike isfinite, the comparison takes an integer of any size, such as a bitboard.
-    is_number = isinstance(value, numbers.Real) and abs(value) <= sys.float_info.max
+    is_number = issubclass(type(value), numbers.Real) and abs(value) <= sys.float_info.max
     return float(value) if is_number else math.nan

@@ -41,7 +41,7 @@ class Signals:
     def feed(self, reductions: Reductions | None) -> None:
         """From the next `start` on, they get the numbers of each step."""
         self._reductions = reductions
-        self._numbers = reductions and NamedNumbers(tuple(reductions.kinds))
+        self._numbers = NamedNumbers(tuple(reductions.kinds)) if reductions else None
 
     def required_keys(self) -> list[str]:
         entries = filter(None, [*self.watched.values(), self.lives, self._numbers])

@@ -1,35 +1,64 @@
 """One agent in a run: when it learns, and its own curves, evaluations and checkpoints."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
-from statistics import fmean
 from typing import Any
 
 from rltool.agents.base.learner import Learner, check_loss
 from rltool.arrays import all_finite, is_tensor
 from rltool.envs import Episode
 from rltool.errors import Diverged, UsageError
+from rltool.metrics import RETURN, Objective, evaluation_tag, metric_name, printable
 from rltool.runs import RunDirectory
 from rltool.storage.states import arrays_in, check_same_shapes
 from rltool.trainers.evaluation.evaluator import Evaluation
 from rltool.trainers.evaluation.run_evaluator import Weights, weights_of
 from rltool.trainers.evaluation.video import Clip
 from rltool.trainers.meters import Averages
+from rltool.trainers.metric_means import MetricMeans
 
 
 class AgentTracker:
-    """Follows an agent that plays those `rows` of the env, and writes into `run` if given one."""
+    """Follows an agent that plays those `rows` of the env, and writes into `run` if given one.
 
-    def __init__(self, agent: Any, rows: slice, run: RunDirectory | None) -> None:
-        self.agent, self.rows, self.run = agent, rows, run
-        self.averages = Averages()
+    `objective` picks the best checkpoint. `reduced` are the keys of `env.metrics`.
+    """
+
+    def __init__(
+        self,
+        agent: Any,
+        rows: slice,
+        run: RunDirectory | None,
+        objective: Objective,
+        reduced: Collection[str],
+    ) -> None:
+        self.agent, self.rows, self.run, self.objective = agent, rows, run, objective
+        self.named_metrics = list(dict.fromkeys([objective.metric, *map(metric_name, reduced)]))
+        self.averages, self.metric_means = Averages(), MetricMeans(self.named_metrics)
         self.evaluation: Evaluation | None = None
         self.steps_to_learn: int = agent.learn_step
         self._learned_at = self._first_timestep = agent.timesteps
-        self._best_return: float | None = None
+        self._evaluated_at: int | None = None
+        self._best: dict[str, float] = {}  # The metrics of the evaluation that chose `best`.
+        self._best_was_chosen_by = objective
         self.evaluations_since_best = 0
         self.best_weights: Weights | None = None  # They are kept here where no run keeps them.
         self.final_scores: dict[str, Any] = {}  # A finished run's replace the latest evaluation's.
+        self._notices: set[str] = set()
+
+    def start(self) -> None:
+        """A run that goes on with another objective judges the weights that it has by that."""
+        before, self._best_was_chosen_by = self._best_was_chosen_by, self.objective
+        if before == self.objective or not self._best:
+            return
+        self._notice(
+            f"The best checkpoint was chosen for {before}. From here on, one replaces it that "
+            f"does better at {self.objective}."
+        )
+        if self._evaluated_at == self.agent.timesteps:
+            self._consider_as_best()
+        self.evaluations_since_best = 0
 
     def count_down(self, n_steps: int, at_end: bool) -> bool:
         """Whether `learn` is due, after that many more steps of each env."""
@@ -47,27 +76,65 @@ class AgentTracker:
     def note_episodes(self, episodes: Sequence[Episode]) -> None:
         """Counts those of the env's episodes that this agent played."""
         start, stop = self.rows.start, self.rows.stop
-        self.averages.add_episodes(each for each in episodes if start <= each.row < stop)
+        own = [each for each in episodes if start <= each.row < stop]
+        self.averages.add_episodes(own)
+        for episode in own:
+            self.metric_means.add(episode)
 
     def note_evaluation(self, result: Evaluation, clip: Clip | None) -> None:
         if clip is not None and self.run is not None:
             gif = clip.encode()
             self.run.log_gif(self.agent.timesteps, "eval/video", gif, clip.width, clip.height)
-        self.evaluation, self.final_scores = result, {}
-        is_better = self._best_return is None or result.mean_return > self._best_return
+        self.evaluation, self._evaluated_at = result, self.agent.timesteps
+        self.final_scores = {}
+        self._consider_as_best()
+        if self.evaluated_value is None:
+            self._notice(
+                f"No episode of an evaluation gave {printable(self.objective.metric)}, which is "
+                "trainer.metric. Such an evaluation counts as worse than any other."
+            )
+        scores = {evaluation_tag(name): mean for name, mean in self.evaluated_metrics.items()}
+        scores |= {f"eval/return/{name}": mean for name, mean in result.agent_returns.items()}
+        self.averages.add(scores | {"eval/return_std": result.std_return})
+
+    @property
+    def evaluated_metrics(self) -> dict[str, float]:
+        """The means of the latest evaluation, if there was one."""
+        return self._with_rates(self.evaluation.metrics) if self.evaluation else {}
+
+    @property
+    def evaluated_value(self) -> float | None:
+        """The objective's metric in the latest evaluation."""
+        return self.objective.value_in(self.evaluated_metrics)
+
+    def _with_rates(self, means: dict[str, float]) -> dict[str, float]:
+        """A rate that the env is known to give is 0 where every episode has failed."""
+        return means | {name: means.get(name, 0.0) for name in self.metric_means.rates}
+
+    def _consider_as_best(self) -> None:
+        """Of equal ones, the later is kept."""
+        value, best = self.evaluated_value, self.objective.value_in(self._best)
+        is_better = not self._best or self.objective.is_better(value, than=best)
         self.evaluations_since_best = 0 if is_better else self.evaluations_since_best + 1
-        if is_better or result.mean_return == self._best_return:
-            self._best_return = result.mean_return
+        if is_better or value == best:
+            self._best = self.evaluated_metrics
             self.save("best")
             self.best_weights = None if self.run else weights_of(self.agent)
-        scores = {"return": result.mean_return, "return_std": result.std_return}
-        scores["length"] = fmean(result.lengths)
-        scores |= {f"return/{name}": mean for name, mean in result.agent_returns.items()}
-        self.averages.add({f"eval/{name}": value for name, value in scores.items()})
+
+    def _notice(self, text: str) -> None:
+        if text not in self._notices and self.agent.ranks.is_first:
+            self._notices.add(text)
+            logging.getLogger("rltool").warning("%s", text)
 
     def log(self, train_s: float) -> None:
         speed = {"time/train_s": train_s, "time/steps_per_s": self.steps_per_s(train_s)}
-        metrics = self.averages.take() | speed | {"train/updates": self.agent.updates}
+        metrics = self.averages.take() | self.metric_means.take() | speed
+        metrics["train/updates"] = self.agent.updates
+        for key in map(printable, self.metric_means.partial_flags()):
+            self._notice(
+                f"{key} is 1 or missing, and its mean leaves out the episodes that lack it. To "
+                f"count those as 0, add {key}:sum to env.metrics."
+            )
         # A loss that stayed on a GPU has not been checked yet, since reading it means waiting.
         check_loss(metrics.get("loss/total", 0.0), self.agent.timesteps)
         if self.run is not None:
@@ -105,7 +172,7 @@ class AgentTracker:
         by_agent = (
             {"agent_returns": result.agent_returns} if result and result.agent_returns else {}
         )
-        return {
+        summary: dict[str, Any] = {
             "run_dir": self.run and str(self.run.path),
             "timesteps": agent.timesteps,
             "updates": agent.updates,
@@ -120,8 +187,15 @@ class AgentTracker:
             "episodes": result and len(result.returns),
             "capped_episodes": result and result.capped_episodes,
             "deterministic": result and result.deterministic,
-            "best_return": self._best_return,
+            "best_return": self._best.get(RETURN),
+            **self.objective.fields(),
+            "metrics": self.evaluated_metrics,
+            "best_metrics": self._best,
         } | self.final_scores
+        for key in ("metrics", "best_metrics", "selection"):
+            if summary.get(key):
+                summary[key] = self._with_rates(summary[key])
+        return summary
 
     def state_dict(self) -> dict[str, Any]:
         """The tracker's state. The agent's is in `checkpoint`."""
@@ -129,7 +203,10 @@ class AgentTracker:
             "steps_to_learn": self.steps_to_learn,
             "learned_at": self._learned_at,
             "first_timestep": self._first_timestep,
-            "best_return": self._best_return,
+            "best": self._best,
+            "objective": self._best_was_chosen_by.fields(),
+            "evaluated_at": self._evaluated_at,
+            "metric_means": self.metric_means.state_dict(),
             "evaluations_since_best": self.evaluations_since_best,
             "evaluation": self.evaluation and asdict(self.evaluation),
             "averages": self.averages.state_dict(),
@@ -137,7 +214,16 @@ class AgentTracker:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps_to_learn, self._learned_at = state["steps_to_learn"], state["learned_at"]
-        self._first_timestep, self._best_return = state["first_timestep"], state["best_return"]
+        self._first_timestep, self._evaluated_at = (
+            state["first_timestep"],
+            state.get("evaluated_at"),
+        )
+        self._best_was_chosen_by = Objective.of(state.get("objective", {}))
+        if "best" in state:
+            self._best = state["best"]
+            self.metric_means.load_state_dict(state["metric_means"])
+        elif state["best_return"] is not None:  # The first release knew no other metric.
+            self._best = {RETURN: state["best_return"]}
         self.evaluations_since_best = state["evaluations_since_best"]
         self.evaluation = state["evaluation"] and Evaluation(**state["evaluation"])
         self.averages.load_state_dict(state["averages"])

@@ -83,7 +83,6 @@ class Averages:
         for episode in episodes:
             self._recent.append(episode.score)
             self.add({"episode/return": episode.score, "episode/length": episode.length})
-            self.add({f"info/{name}": value for name, value in episode.numbers.items()})
             if episode.scores:
                 self.add({f"episode/return/{name}": own for name, own in episode.scores.items()})
 

@@ -1,12 +1,15 @@
 """What a run shows to whoever is watching it: its progress, and the env itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from rltool.metrics import LENGTH, RETURN, SUCCESS, mean_metrics
 from rltool.trainers.evaluation.run_evaluator import render
 from rltool.trainers.hooks import Hook
 from rltool.trainers.summary import mean_of
 from rltool.trainers.training import Training
+
+_USUAL_METRICS_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,9 @@ class Progress:
     steps_per_s: float
     recent_return: float | None  # This is the mean of the latest training episodes.
     evaluation_return: float | None  # This is the mean of the latest evaluation.
+    # These two are the same for a few other metrics, first those that the settings name.
+    recent_metrics: dict[str, float] = field(default_factory=dict)
+    evaluation_metrics: dict[str, float] = field(default_factory=dict)
 
 
 class Watcher:
@@ -36,7 +42,20 @@ class ProgressReports(Hook):
         speed = sum(each.steps_per_s(training.clock.train_s) for each in trackers)
         recent = mean_of(each.averages.recent_return for each in trackers)
         evaluated = mean_of(each.evaluation.mean_return for each in trackers if each.evaluation)
-        self._watcher.progressed(Progress(training.timesteps, speed, recent, evaluated))
+        means = (
+            mean_metrics([each.metric_means.recent for each in trackers]),
+            mean_metrics([each.evaluated_metrics for each in trackers]),
+        )
+        names = _worth_showing(trackers[0].named_metrics, means[0] | means[1])
+        shown = ({name: each[name] for name in names if name in each} for each in means)
+        self._watcher.progressed(Progress(training.timesteps, speed, recent, evaluated, *shown))
+
+
+def _worth_showing(named: list[str], given: dict[str, float]) -> list[str]:
+    """An env may give dozens of numbers, which are all in the curves."""
+    named = [name for name in dict.fromkeys([*named, SUCCESS]) if name in given and name != RETURN]
+    others = [name for name in given if name not in (*named, RETURN, LENGTH)]
+    return named + others[: max(0, _USUAL_METRICS_SHOWN - len(named))]
 
 
 class Rendering(Hook):

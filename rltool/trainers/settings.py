@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from rltool.errors import UsageError
+from rltool.metrics import RETURN, Goal, Objective
 from rltool.settings import Count, Natural, Positive, Settings
 
 
@@ -25,8 +26,14 @@ class TrainerSettings(Settings):
     """How many of the latest are kept to resume from, beside the last and the best weights."""
     time_limit_s: Positive | None = None
     """Stops after this many seconds, evaluation and the time before any resume included."""
+    metric: str = RETURN
+    """What picks the best checkpoint and meets the stop rules: return, length or a key of info."""
+    metric_goal: Goal = "max"
+    """Whether a higher or a lower `metric` is better."""
+    check_metrics: bool = True
+    """Whether to refuse a metric that the env does not give in its first episodes."""
     target_return: float | None = None
-    """Stops when an evaluation's mean return reaches this."""
+    """Stops when an evaluation's mean `metric` reaches this: from above, if the goal is min."""
     patience_evals: Count | None = None
     """Stops after this many evaluations in a row that are no better than the best."""
     eval_episodes: Count = 10
@@ -42,6 +49,10 @@ class TrainerSettings(Settings):
         super().__post_init__()
         if self.eval_interval == 0:
             self.refuse_evaluations("trainer.eval_interval is 0")
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(self.metric, self.metric_goal)
 
     @property
     def stops_on_evaluations(self) -> bool:

@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Any, Self
 
 from rltool.envs import Episode
+from rltool.metrics import RETURN, printable
 from rltool.rollouts import Collector
 from rltool.stdio import drop_stalled_output
 from rltool.trainers.hooks import Hook, Stop
@@ -90,11 +91,12 @@ class StopRules(Hook):
     def wants_stop(self, training: Training) -> Stop | None:
         settings, trackers = training.settings, training.trackers
         target, patience = settings.target_return, settings.patience_evals
+        whose = "" if settings.metric == RETURN else f"'s {printable(settings.metric)}"
         if target is not None and all(
-            each.evaluation and each.evaluation.mean_return >= target for each in trackers
+            each.objective.reaches(each.evaluated_value, target) for each in trackers
         ):
             rule = "trainer.target_return"
-            return Stop(f"the evaluation reached {rule}={target:g}", rule)
+            return Stop(f"the evaluation{whose} reached {rule}={target:g}", rule)
         if patience and all(each.evaluations_since_best >= patience for each in trackers):
             rule = "trainer.patience_evals"
             return Stop(f"there was no better evaluation within {rule}={patience}", rule)

@@ -8,7 +8,10 @@ from typing import Any
 
 from rltool import __version__
 from rltool.backends.threads import kernel_threads
+from rltool.metrics import mean_metrics
 from rltool.trainers.training import Training
+
+_MEANS = ("metrics", "best_metrics", "selection")
 
 
 def write_summary(training: Training, outcome: dict[str, Any]) -> dict[str, Any]:
@@ -35,6 +38,13 @@ def write_summary(training: Training, outcome: dict[str, Any]) -> dict[str, Any]
         "steps_per_s": sum(each["steps_per_s"] for each in parts),
         "backend": "+".join(dict.fromkeys(each["backend"] for each in parts)),
         "mean_return": mean_of(each["mean_return"] for each in parts),
+        **training.settings.objective.fields(),
+        **{
+            key: mean_metrics([each.get(key, {}) for each in parts])
+            for key in _MEANS
+            if key in parts[0]
+        },
+        **{key: parts[0][key] for key in ("episodes", "final_seed") if key in parts[0]},
         **shared,
         "agents": summaries,
     }

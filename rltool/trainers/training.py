@@ -32,7 +32,13 @@ class Training:
         self.agents, self.env, self.settings, self.run = list(agents.values()), env, settings, run
         self.ranks, self.clock = self.agents[0].ranks, Clock()
         self.trackers_by_name = {
-            name: AgentTracker(agent, rows, run.for_agent(name) if run and len(agents) > 1 else run)
+            name: AgentTracker(
+                agent,
+                rows,
+                run.for_agent(name) if run and len(agents) > 1 else run,
+                settings.objective,
+                env.reduced_metrics,
+            )
             for (name, agent), rows in zip(agents.items(), rows_of(self.agents), strict=True)
         }
         self.trackers = list(self.trackers_by_name.values())
@@ -56,6 +62,8 @@ class Training:
         self._timesteps_in_a_step = sum(self.ranks.each(self.env.num_envs))
         for agent in self.agents:
             agent.budget = math.ceil(self.length * agent.num_envs / self.env.num_envs)
+        for tracker in self.trackers:
+            tracker.start()
 
     def steps_until_learning(self) -> int:
         """How many steps each env takes before an agent is due to learn or the run is complete."""
