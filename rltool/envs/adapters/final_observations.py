@@ -70,9 +70,10 @@ def _overwritten(vector: Any, info_keys: Collection[str]) -> str | None:
             observation, *_, info = env.step(env.action_space.sample())
         except Exception:  # such as for an illegal action; a real fault shows again in training
             return None
-        kept = {"observation": observation}
-        kept |= {f'info["{key}"]': info[key] for key in info_keys if key in info}
-        before = copy.deepcopy(kept)
+        keys = {f'info["{key}"]': key for key in info_keys if key in info}
+        before = {"observation": observation} | {name: info[key] for name, key in keys.items()}
+        before = copy.deepcopy(before)
         env.reset(seed=1)
+    kept = {"observation": observation} | {name: info.get(key) for name, key in keys.items()}
     changed = (name for name in kept if not data_equivalence(before[name], kept[name], exact=True))
     return next(changed, None)

@@ -70,7 +70,8 @@ class VectorEnvs(SingleAgentEnv):
     def _reset(self, seeds: list[int] | None) -> tuple[Observation, Mapping[str, Any]]:
         inner = self._env.unwrapped
         if self._mode is AutoresetMode.SAME_STEP:
-            protect_last_steps(inner, [*self._signals.watched, *[MASK_KEY] * self.detects_masks])
+            keys = [*self._signals.watched, *self.reduced_metrics]
+            protect_last_steps(inner, keys + [MASK_KEY] * self.detects_masks)
         if type(inner) is SyncVectorEnv:
             self._checking = CheckedCopies(inner)
         # Given one seed, these would seed their envs with seed + i.
