@@ -17,6 +17,7 @@ from rltool.runs import RunDirectory
 from rltool.storage.endings import failure_fields
 from rltool.trainers.agent_tracker import AgentTracker, by_name
 from rltool.trainers.checkpointer import Checkpointer
+from rltool.trainers.curriculum import task_hooks
 from rltool.trainers.evaluation.run_evaluator import RunEvaluator
 from rltool.trainers.hooks import Hook, Hooks, Stop
 from rltool.trainers.progress import ProgressReports, Rendering, Watcher
@@ -85,7 +86,7 @@ class SequentialTrainer:
                 self._collector.end_episodes()
 
     def _make_hooks(self, watcher: Watcher | None) -> list[Hook]:
-        hooks: list[Hook] = [StopRules()]
+        hooks: list[Hook] = [*task_hooks(self._training), StopRules()]
         if watcher is not None:
             hooks.append(ProgressReports(watcher))
         if not self.settings.headless:
@@ -148,7 +149,15 @@ class SequentialTrainer:
         self._take_over_collector()
         leave_with_agents(self._collector)
         if not self._collector.is_under_way:
+            if self.env.task is not None:
+                self.env.task.train()
             self._collector.start_episodes()
+
+    def _hand_env_to_evaluation(self) -> None:
+        """Ends the running episodes. The next ones are of the final task, unrandomized."""
+        self._collector.end_episodes()
+        if self.env.task is not None:
+            self.env.task.evaluate()
 
     def _take_over_collector(self) -> None:
         """The agents may have collected from the same batched env since this trainer was made."""
@@ -229,7 +238,7 @@ class SequentialTrainer:
             return False
         began = time.perf_counter()
         if self._evaluates_on_training_env:
-            self._collector.end_episodes()
+            self._hand_env_to_evaluation()
         self._training.check_finite()
         try:
             results = self._evaluator.during_training(self._signals.cut_if_late)
@@ -278,7 +287,7 @@ class SequentialTrainer:
         plays on all copies of the training env, whose running episodes end.
         """
         if self._evaluator is None or self._evaluates_on_training_env:
-            self._collector.end_episodes()
+            self._hand_env_to_evaluation()
         evaluator = self._evaluator or RunEvaluator(self.agents, self.env, self.settings)
         results = evaluator.on_request()
         if isinstance(self._agents_as_given, Mapping):

@@ -60,7 +60,7 @@ class StepTrainer(SequentialTrainer):
     def eval(self) -> Any:
         """Acts deterministically and learns nothing. A change of mode starts fresh episodes."""
         if self._players is None:
-            self._collector.end_episodes()
+            self._hand_env_to_evaluation()
             self.env.reset(derive_seed(self.agents[0].seed, "evaluation"))
             self._is_training, self._players = False, Players(self._roles(), self.env)
         run_steps(self.env, self._players.act, self._show, 1)

@@ -23,6 +23,8 @@ from rltool.envs.factory.registry import is_atari
 from rltool.envs.factory.rendering import check_renders, made_to_render
 from rltool.envs.factory.settings import EnvSettings
 from rltool.envs.single_agent import SingleAgentEnv
+from rltool.envs.tasks.task import Task
+from rltool.envs.tasks.wrappers import TaskWrapper, TeamTaskWrapper
 from rltool.envs.workers.spread import SpreadEnvs
 from rltool.errors import UsageError
 from rltool.settings import convert
@@ -30,6 +32,7 @@ from rltool.settings import convert
 RenderMode = Literal["rgb_array", "human"] | None
 
 _FOR_TEAMS = ("num_envs", "kwargs", "wrapper", "exclusive", "snapshots", "metrics")
+_FOR_TEAM_COPIES = ("ignore_keys", "curriculum", "randomize")
 
 
 def make_env(
@@ -66,6 +69,8 @@ def make_env(
         env.reduce_metrics(settings.metrics)
         if isinstance(env, SingleAgentEnv):
             _configure(env, settings, atari)
+        if settings.task_attributes():
+            env.task = Task(env.for_each_copy, settings.curriculum, settings.randomize)
     except UsageError:
         env.close()
         raise
@@ -91,6 +96,7 @@ def _make_atari(
 ) -> Any:
     from rltool.envs.adapters.atari import make_atari  # it needs the optional ale_py
 
+    settings.refuse_task_in_vector()
     if choice := settings.choice_for_plain_envs():
         raise UsageError(
             f"Atari games run in ALE's own threads, so {choice} cannot apply. Leave it out."
@@ -124,10 +130,12 @@ def _make_copies(
     first = creator.make_batch(count, render_mode) if is_batch else creator.make_one(render_mode)
     interface = _interface_of(_entered(opened, first), settings)
     if interface.takes_copies:
-        _refuse_for_teams(settings, "sync", "ignore_keys")
+        _refuse_for_teams(settings, "sync", *_FOR_TEAM_COPIES)
         settings.check_may_copy(count)
         check_renders(first, render_mode, settings.id)
         copies = [first, *(_entered(opened, creator.make_one()) for _ in range(count - 1))]
+        if names := settings.task_attributes():
+            copies = [TeamTaskWrapper(each, names) for each in copies]
         keys = settings.ignore_keys
         return interface.adapt(team_ignoring_keys(copies, keys) if keys else copies)
     adapted = interface.adapt(first)
@@ -198,7 +206,8 @@ def _finish_plain(env: Any, settings: EnvSettings, render_mode: str | None) -> A
     limit = settings.max_episode_steps
     if limit and not any(_ends_episodes_at(limit, layer) for layer in layers_of(env)):
         env = TimeLimit(env, limit)
-    return with_usual_reset(_wrap(made_to_render(env, render_mode, settings.id), settings))
+    env = with_usual_reset(_wrap(made_to_render(env, render_mode, settings.id), settings))
+    return TaskWrapper(env, names) if (names := settings.task_attributes()) else env
 
 
 def _ends_episodes_at(limit: int, layer: Any) -> bool:
@@ -209,6 +218,7 @@ def _ends_episodes_at(limit: int, layer: Any) -> bool:
 
 def _finish_vector(env: Any, settings: EnvSettings) -> Any:
     _check_count(env, settings)
+    settings.refuse_task_in_vector()
     if choice := settings.choice_for_plain_envs():
         problem = f"{choice} cannot apply. Leave it out"
     elif settings.max_episode_steps not in (

@@ -1,14 +1,16 @@
 """The `env` section of a config."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
 from rltool.envs.adapters.interfaces import check_interface_name
+from rltool.envs.tasks.rules import Levels, read_curriculum, read_randomize
 from rltool.errors import MissingSetting, UsageError
 from rltool.metrics import Reduction
 from rltool.settings import Count, Positive, Settings
 from rltool.storage import Recipe, Spec
+from rltool.storage.flat import spell
 
 
 @dataclass(kw_only=True)
@@ -35,6 +37,12 @@ class EnvSettings(Settings):
     metrics: dict[str, Reduction] = field(default_factory=dict)
     """How numbers in `info` become an episode's metrics, as in {cost:sum}: by last, sum, mean, min
     or max. The others are read from its last step."""
+    curriculum: dict[str, Any] | None = None
+    """Attributes of the env that training moves: {gap:{start:0.1,end:1,timesteps:1e5}}, or
+    {gap:{levels:[0.1,0.5,1],metric:is_success,threshold:0.8}}. Evaluation has the last values."""
+    randomize: dict[str, Any] | None = None
+    """Attributes of the env that training draws at each reset: {mass:[0.5,1.5]}, or
+    {floor:{choices:[ice,sand]}}. Evaluation has the env's own values."""
     exclusive: bool = False
     """Makes one copy in the whole command, and evaluates on it: for a port, licence or robot."""
     snapshots: bool = True
@@ -62,6 +70,8 @@ class EnvSettings(Settings):
             self._check_processes(self.processes)
         if self.exclusive is True:
             self._check_exclusive()
+        if "${" not in str([self.curriculum, self.randomize]):
+            self._complete_task()
         bounds = self.action_bounds
         if bounds is None or "${" in str(bounds):
             return
@@ -69,6 +79,49 @@ class EnvSettings(Settings):
             raise UsageError(
                 f"env.action_bounds must be [low,high], finite and rising, not {bounds}."
             )
+
+    def _complete_task(self) -> None:
+        """Writes the rules out in full, so that equal ones make equal configs."""
+        courses, draws = read_curriculum(self.curriculum), read_randomize(self.randomize)
+        for name, course in courses.items():
+            if name in draws:
+                raise UsageError(
+                    f"Both env.curriculum and env.randomize would set {name}. Take one back, with "
+                    f"env.curriculum.{name}=null or env.randomize.{name}=null."
+                )
+            given = self.kwargs.get(name, final := course.values[-1])
+            if given != final and "${" not in str(given):
+                raise UsageError(
+                    f"env.kwargs.{name}={spell(given)} would have no effect: env.curriculum sets "
+                    f"{name}, and ends at {spell(final)}. Leave it out, or set "
+                    f"env.curriculum.{name}=null."
+                )
+        self.curriculum = {name: asdict(course) for name, course in courses.items()} or None
+        rules = (self.randomize or {}).items()
+        self.randomize = {str(name): rule for name, rule in rules if rule is not None} or None
+
+    def task_attributes(self) -> list[str]:
+        """The env's attributes that `curriculum` and `randomize` set."""
+        return sorted([*(self.curriculum or ()), *(self.randomize or ())])
+
+    def refuse_task_in_vector(self) -> None:
+        if self.task_attributes():
+            key = "env.curriculum" if self.curriculum else "env.randomize"
+            advice = "Name an env of one copy"
+            if self.vectorization == "native":
+                advice = "Use env.vectorization=sync"
+            raise UsageError(
+                f"{key} sets attributes just before a copy is reset, and {self.id} is a vector "
+                f"env, which resets its copies itself.\n{advice}, or set them from a callback."
+            )
+
+    def curriculum_metrics(self) -> dict[str, str]:
+        """The metrics that levels wait for, each with the setting that names it."""
+        return {
+            course.metric: f"env.curriculum.{name}.metric"
+            for name, course in read_curriculum(self.curriculum).items()
+            if isinstance(course, Levels)
+        }
 
     def _check_processes(self, processes: int) -> None:
         if self.vectorization in ("sync", "async", "native"):

@@ -12,7 +12,7 @@ from rltool.errors import UsageError, suggest
 
 def set_attributes(env: Any, values: Mapping[str, Any]) -> None:
     """`env` is one copy of any interface, or a vector env. An unknown name leaves it as it was."""
-    inner = _layers(env)[0]
+    inner = layers_outward(env)[0]
     if isinstance(inner, AsyncVectorEnv):
         _set_in_processes(inner, values)
     elif isinstance(inner, SyncVectorEnv):
@@ -26,7 +26,7 @@ def set_attributes(env: Any, values: Mapping[str, Any]) -> None:
 
 def holder_of(env: Any, name: str) -> Any:
     """The innermost layer that has the attribute, since some wrappers pass on only its reading."""
-    layers = _layers(env)
+    layers = layers_outward(env)
     for layer in layers:
         if hasattr(layer, name):
             if inspect.isroutine(getattr(layer, name)):
@@ -50,7 +50,7 @@ def assign(holder: Any, name: str, value: Any) -> None:
         ) from None
 
 
-def _layers(env: Any) -> list[Any]:
+def layers_outward(env: Any) -> list[Any]:
     """The env, and then its wrappers from the inside out."""
     layers = [env]
     while True:

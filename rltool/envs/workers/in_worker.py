@@ -75,6 +75,9 @@ class InWorker(Copies):
     def call_method(self, name: str, *arguments: Any) -> Any:
         return self.attribute(name)(*arguments)
 
+    def for_each_copy(self, function: Callable[[Any], Any]) -> list[Any]:
+        return [function(env) for env in self.envs]
+
     def survey(self) -> list[AttributeDigest]:
         return self._states.survey()
 

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
@@ -129,6 +129,12 @@ class SpreadEnvs(SerialEnvs):
             return super().attribute(name)
         is_method, value = self._workers[0].call("look_up", name)
         return partial(self._workers[0].call, "call_method", name) if is_method else value
+
+    def for_each_copy(self, function: Callable[[Any], Any]) -> list[Any]:
+        results = super().for_each_copy(function) if self._has_own else []
+        for worker in self._workers:
+            results += worker.call("for_each_copy", function)
+        return results
 
     def render(self) -> Any:
         return super().render() if self._has_own else self._workers[0].call("render")
