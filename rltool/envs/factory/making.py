@@ -28,6 +28,7 @@ from rltool.envs.tasks.wrappers import TaskWrapper, TeamTaskWrapper
 from rltool.envs.workers.spread import SpreadEnvs
 from rltool.errors import UsageError
 from rltool.settings import convert
+from rltool.storage.objects import Carried
 
 RenderMode = Literal["rgb_array", "human"] | None
 
@@ -155,8 +156,9 @@ def _make_copies(
         adapted = interface.adapt(_entered(opened, creator.make_one(render_mode)))
 
     first = _finish_plain(adapted, settings, render_mode)
+    objects = Carried(vars(settings))
     makers = [
-        functools.partial(_make_plain, settings, mode)
+        functools.partial(_make_plain, settings, mode, objects)
         for mode in [render_mode, *[None] * (count - 1)]
     ]
     if spreading := _spreading(settings, creator, count, 1 if render_mode else cores):
@@ -197,7 +199,8 @@ def _interface_of(env: Any, settings: EnvSettings) -> Interface:
     )
 
 
-def _make_plain(settings: EnvSettings, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
+def _make_plain(settings: EnvSettings, render_mode: str | None, objects: Carried) -> Any:
+    """A worker that is not forked gets the settings' `objects` by unpickling this call."""
     env = Creator(settings, is_second=True).make_one(render_mode)
     return _finish_plain(_interface_of(env, settings).adapt(env), settings, render_mode)
 

@@ -20,6 +20,7 @@ from rltool.errors import UsageError, suggest
 from rltool.storage import import_file, import_module, locate, split_file_target
 from rltool.storage.extras import require_extra
 from rltool.storage.imports import find_file
+from rltool.storage.objects import is_reference
 from rltool.storage.trust import check_permitted, is_well_known_package
 
 # The extra that an env needs and the module that the extra brings, by the env's entry point.
@@ -54,6 +55,8 @@ def find_env(name: str, wrapper: str = "auto") -> EnvSpec | Callable[..., Any]:
     """A registered env, or the class or function that makes one."""
     if ":" not in name:
         return _by_id(name, wrapper)
+    if is_reference(name):
+        return locate(name)
     source, _, attribute = name.rpartition(":")
     in_file = split_file_target(name)
     module = import_file(in_file[0]) if in_file else import_module(source)
