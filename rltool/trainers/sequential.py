@@ -266,7 +266,7 @@ class SequentialTrainer:
         """Plays the final episodes, once the finished run is saved."""
         if self._evaluator is not None:
             if self._evaluates_on_training_env:
-                self._collector.end_episodes()
+                self._hand_env_to_evaluation()
             self._evaluator.score(self._training.trackers, self._signals.cut_if_late)
 
     def _end_finished(self) -> dict[str, Any]:
