@@ -63,15 +63,20 @@ class RandomMemory(Ring):
     def _draw(
         self, count: int, batch_size: int, generator: np.random.Generator, gamma: float
     ) -> Draw:
+        draw = self._choose(count, batch_size, generator, gamma)
+        return draw if self.n_step == 1 else over_several_steps(draw, self, self.n_step)
+
+    def _choose(
+        self, count: int, batch_size: int, generator: np.random.Generator, gamma: float
+    ) -> Draw:
+        """Single steps, as they are stored."""
         if not len(self):
             raise UsageError("The memory is empty: add steps before sampling it.")
         self._require("reward", "terminated", "truncated")
         if self.priorities is None:
-            draw = Draw(uniform_entries(self, count, batch_size, generator), None, {}, self, gamma)
-        else:
-            entries, weight = self._sampler().draw(count, batch_size, generator, self._progress)
-            draw = Draw(entries, None, {"weight": weight}, self, gamma)
-        return draw if self.n_step == 1 else over_several_steps(draw, self, self.n_step)
+            return Draw(uniform_entries(self, count, batch_size, generator), None, {}, self, gamma)
+        entries, weight = self._sampler().draw(count, batch_size, generator, self._progress)
+        return Draw(entries, None, {"weight": weight}, self, gamma)
 
     def update_priorities(self, index: Array, errors: Array) -> None:
         """Takes a sample's `index` and its absolute TD errors. Without priorities: no effect."""
@@ -88,6 +93,13 @@ class RandomMemory(Ring):
     def advance(self, progress: float) -> None:
         """Anneals the priorities' beta, by the run's progress from 0 to 1."""
         self._progress = min(max(float(progress), 0.0), 1.0)
+
+    def use_env(self, env: Any) -> None:
+        """A collector shows it the env that fills it, for a sampler that needs the env's rules."""
+
+    def latest_as_learned(self, name: str, steps: int) -> torch.Tensor:
+        """`latest`, for scalers: with the values that samples will have, where those differ."""
+        return self.latest(name, steps)
 
     def clear(self) -> None:
         super().clear()

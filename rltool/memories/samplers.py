@@ -1,6 +1,7 @@
 """Ways to choose transitions from a storage, and to extend those that have been chosen."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,32 +19,50 @@ def uniform_entries(
     entries = np.multiply(numbers, float(held), numbers).astype(np.int64)
     if len(storage) < held:
         flat = entries.reshape(-1)
-        again = (~_read(storage, "valid", flat)).nonzero()[0]
+        again = (~read(storage, "valid", flat)).nonzero()[0]
         while len(again):
             flat[again] = generator.random(len(again)) * held
-            again = again[~_read(storage, "valid", flat[again])]
+            again = again[~read(storage, "valid", flat[again])]
     return entries
 
 
 def over_several_steps(draw: Draw, storage: Ring, n_step: int) -> Draw:
     """Each transition runs on for `n_step` steps, or to an episode's end or the newest step."""
-    reward_weights, discounts = _powers(draw.gamma, n_step)
+    return summed(draw, window_from(np.asarray(draw.entries), storage, n_step))
+
+
+class Window(NamedTuple):
+    """The steps from each transition's start on, along a last axis."""
+
+    entries: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    stops: np.ndarray  # The steps after the first of these do not count.
+
+
+def window_from(start: np.ndarray, storage: Ring, n_step: int) -> Window:
     rows, size = storage.num_envs, storage.memory_size * storage.num_envs
-    start = np.asarray(draw.entries)
-    window = (start[..., None] + np.arange(0, n_step * rows, rows)) % size
-    stops = _read(storage, "terminated", window) | _read(storage, "truncated", window)
-    stops |= window // rows == (storage.steps - 1) % storage.memory_size  # the ring's head
+    entries = (start[..., None] + np.arange(0, n_step * rows, rows)) % size
+    terminated = read(storage, "terminated", entries)
+    stops = terminated | read(storage, "truncated", entries)
+    stops |= entries // rows == (storage.steps - 1) % storage.memory_size  # the ring's head
     stops[..., -1] = True
-    further = stops.argmax(-1)
-    last = (start + further * rows) % size
-    rewards = _read(storage, "reward", window).astype(np.float32, copy=False)
-    return draw._replace(last_entries=last).with_columns(
-        reward=np.einsum("...i,...i", rewards, reward_weights.take(further, 0)),
-        discount=discounts.take(2 * further + _read(storage, "terminated", last)),
+    rewards = read(storage, "reward", entries).astype(np.float32, copy=False)
+    return Window(entries, rewards, terminated, stops)
+
+
+def summed(draw: Draw, window: Window) -> Draw:
+    """The draw with each window as one transition."""
+    n_step, further = window.entries.shape[-1], window.stops.argmax(-1)
+    reward_weights, discounts = _powers(draw.gamma, n_step)
+    last = further + np.arange(0, window.entries.size, n_step).reshape(further.shape)
+    return draw._replace(last_entries=window.entries.take(last)).with_columns(
+        reward=np.einsum("...i,...i", window.rewards, reward_weights.take(further, 0)),
+        discount=discounts.take(2 * further + window.terminated.take(last)),
     )
 
 
-def _read(storage: Ring, name: str, entries: np.ndarray) -> np.ndarray:
+def read(storage: Ring, name: str, entries: np.ndarray) -> np.ndarray:
     return to_numpy(storage.read(name, entries))
 
 
