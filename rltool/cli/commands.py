@@ -108,6 +108,7 @@ COMMANDS = {
             **dict.fromkeys(["trials", "seeds", "finalists", "final_seeds", "workers"], _ANY),
             "study": "folder",
             "search": _ANY,
+            "pool": ("code",),
             "init_from": "path",
             "config": "path",
         },

@@ -25,6 +25,8 @@ from rltool.storage import write_atomically, write_json
 from rltool.storage.checkpoints import checkpoint_path, write_checkpoint
 from rltool.storage.documents import read_json
 from rltool.storage.files import failures_explained, to_json
+from rltool.storage.flat import LABELS
+from rltool.storage.objects import save_objects
 from rltool.storage.signed_config import signed
 from rltool.storage.summaries import FINISHED, is_whole
 
@@ -90,10 +92,7 @@ class RunDirectory:
             self.check_free(self.path)  # another run may have come and gone
 
     def _start(self, record: dict[str, Any], resumed_at: int | None) -> None:
-        text = saved_config.as_text(self._config)
-        envs = self._config.get("env"), self._config.get("eval_env")
-        with write_atomically(self.path / saved_config.NAME) as scratch:
-            scratch.write_text(signed(text, *envs), encoding="utf-8")
+        text = self._write_config()
         write_json(self.path / _PROVENANCE, record)
         self._started_at = resumed_at or 0
         self._record_code()
@@ -101,6 +100,27 @@ class RunDirectory:
             self._events = EventFile(self.path, purge_from=resumed_at)
             self._stack.callback(self._close_events)
             self._events.add_text("config", text)
+
+    def _write_config(self) -> str:
+        text = saved_config.as_text(self._config)
+        envs = self._config.get("env"), self._config.get("eval_env")
+        with write_atomically(self.path / saved_config.NAME) as scratch:
+            scratch.write_text(signed(text, *envs), encoding="utf-8")
+        save_objects(self._config, self.path)
+        return text
+
+    @property
+    def has_config(self) -> bool:
+        return any(key not in LABELS for key in self._config)
+
+    def describe(self, config: dict[str, Any]) -> None:
+        """Takes a trainer's account of a run that has no config."""
+        self._config = config | self._config
+        if self.is_resumed:  # Its config.yaml is written when it is rewound.
+            save_objects(self._config, self.path)
+        else:
+            self._write_config()
+            self._record_code()
 
     def remember_code_of(self, *things: Any) -> None:
         """Adds the files of classes, functions and objects that the config does not name."""

@@ -74,10 +74,9 @@ class ListedRun:
     @property
     def metrics(self) -> dict[str, float]:
         """The means over its final episodes."""
-        means = self.summary.get("metrics")
-        means = {"return": self.summary.get("mean_return")} | (
-            means if isinstance(means, dict) else {}
-        )
+        means: dict[str, Any] = {"return": self.summary.get("mean_return")}
+        if isinstance(others := self.summary.get("metrics"), dict):
+            means |= others
         return {name: mean for name, mean in means.items() if type(mean) in (int, float)}
 
     @property

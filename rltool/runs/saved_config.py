@@ -10,10 +10,12 @@ from rltool.errors import UsageError
 from rltool.runs.upgrades import under_rules_of
 from rltool.storage.checkpoints import find_checkpoint
 from rltool.storage.documents import dump_yaml, parse_yaml
+from rltool.storage.objects import look_in
 from rltool.storage.search_path import open_folders
 from rltool.storage.signed_config import NAME as NAME
 from rltool.storage.signed_config import SignedConfig, config_beside
 
+ASSEMBLED = "assembled_in_python"  # Such a config describes a run, and cannot build it.
 # Left out, so that the file holds in a folder that is moved, or for another run.
 _OF_ONE_START = {"run_dir": None, "resume": None, "trust": False}
 
@@ -45,6 +47,11 @@ class SavedConfig(SignedConfig):
         saved = cls.open(run_dir)
         if saved.values.get("policy"):
             raise UsageError(f"{run_dir} holds a baseline, which has nothing to train.")
+        if saved.values.get(ASSEMBLED):
+            raise UsageError(
+                f"The objects of the run in {run_dir} were built in Python. Run that code again, "
+                f"with RunDirectory({str(run_dir)!r}, resume=True)."
+            )
         if not (trust or saved.is_own):
             raise UsageError(
                 f"{saved.file} was not made by you on this machine, or has been edited. Resuming "
@@ -60,8 +67,9 @@ class SavedConfig(SignedConfig):
         file = path / NAME if (path / NAME).is_file() else config_beside(find_checkpoint(path))
         return None if file is None else cls.open(file)
 
-    def adopt(self) -> dict[str, Any]:
+    def adopt(self, trust: bool = False) -> dict[str, Any]:
         """The values, to run. The user's modules were importable from where the run started."""
+        look_in(self.file.parent, trust)
         if self.working_directory is None:  # no run wrote it
             return self.values
         open_folders(Path(self.working_directory))

@@ -13,6 +13,7 @@ from typing import Any
 
 from rltool.storage.flat import LABELS
 from rltool.storage.imports import find_file, split_file_target
+from rltool.storage.objects import is_reference, modules_used_by
 from rltool.storage.sources import Source, is_own, loaded_sources, names_imported_by, read_source
 
 _ENTRY_POINT = re.compile(r"([\w.]+):[\w./-]+")
@@ -64,6 +65,8 @@ def _targets(value: Any, key: Any = None) -> Iterator[str]:
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _targets(item, key)
+    elif is_reference(value):
+        yield from modules_used_by(value)
     elif isinstance(value, str):
         if key == "_target_" or _ENTRY_POINT.fullmatch(value) or split_file_target(value):
             yield value
@@ -119,7 +122,7 @@ def _named(sources: Iterable[Source]) -> dict[str, Source]:
     sharing: dict[str, list[Source]] = {}
     for source in sources:
         sharing.setdefault(source.name, []).append(source)
-    named = {}
+    named: dict[str, Source] = {}
     for name, alike in sharing.items():
         depth = name.count("/") + 1
         while len({each.path.parts[-depth:] for each in alike}) < len(alike):

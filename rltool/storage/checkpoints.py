@@ -12,6 +12,7 @@ from rltool.errors import UsageError
 from rltool.storage import exact_json
 from rltool.storage.archives import Damaged, read_archive, write_archive
 from rltool.storage.documents import read_yaml
+from rltool.storage.objects import look_in
 from rltool.storage.origins import Origin, without_paths
 from rltool.storage.search_path import folders_closed, open_folders
 from rltool.storage.signed_config import SignedConfig, config_beside
@@ -115,6 +116,8 @@ class Checkpoint:
         match read_archive(path, "checkpoint"):
             case {"description": dict(description), "state": dict(state), "signature": signature}:
                 trusted = trust or is_signed_by_this_user(description, signature)
+                if trusted and (config := config_beside(path)):
+                    look_in(config.parent, trust)
                 with suppress(TypeError, ValueError, RecursionError):
                     description, origin = _from_stored(description, path, trusted, trust)
                     return cls(path, description, state, trusted, origin)

@@ -16,6 +16,7 @@ from typing import Any
 from rltool.errors import UsageError, suggest
 from rltool.storage.import_scope import importing
 from rltool.storage.module_names import is_found_at, name_in_package
+from rltool.storage.objects import is_reference, may_be_the_same, resolve
 from rltool.storage.search_path import are_folders_closed, open_folders
 from rltool.storage.sources import note_import, watch_imports
 from rltool.storage.trust import check_permitted, is_well_known_package
@@ -54,6 +55,8 @@ def _note_move(path: Path, moved: Path) -> None:
 
 def is_same_target(saved: object, given: object) -> bool:
     """Whether they name the same code. A file that is gone counts as moved to one of its name."""
+    if is_reference(saved) and is_reference(given):
+        return may_be_the_same(str(saved), str(given))
     old, new = (split_file_target(str(each)) for each in (saved, given))
     if not (old and new):
         return saved == given
@@ -63,6 +66,8 @@ def is_same_target(saved: object, given: object) -> bool:
 def locate(name: str) -> Any:
     """The object called `package.module.Name`, `package.module:Name` or `file.py:Name`."""
     check_permitted(name)
+    if is_reference(name):
+        return resolve(name)
     if in_file := split_file_target(name):
         return _attribute(import_file(in_file[0]), in_file[1], str(in_file[0]))
     module, _, attribute = name.rpartition(":" if ":" in name else ".")
