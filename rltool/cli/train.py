@@ -7,7 +7,10 @@ from typing import Any
 
 from rltool.cli.output import format_return, print_command, print_table, say, say_mean_return
 from rltool.config.jobs import Job, compose_job
+from rltool.metrics import LENGTH, RETURN, Objective, printable
 from rltool.storage.endings import with_fields_from_released_text
+
+_MOST_METRICS = 10
 
 
 def run(arguments: Namespace) -> int:
@@ -56,6 +59,7 @@ def _report(summary: dict[str, Any], budget: int) -> None:
         if is_interrupted:
             say("The latest evaluation, before that:")
         _report_returns(summary)
+        _report_metrics(summary)
     say(f"Saved in {summary['run_dir']}\n\nNext:")
     if is_interrupted:
         print_command("rltool", "train", f"resume={summary['run_dir']}")
@@ -75,6 +79,19 @@ def _to_go_on(summary: dict[str, Any], budget: int) -> list[str]:
     if summary["timesteps"] >= budget:
         words.append(f"trainer.timesteps={2 * summary['timesteps']}")
     return words
+
+
+def _report_metrics(summary: dict[str, Any]) -> None:
+    objective, means = Objective.of(summary), summary.get("metrics", {})
+    hidden = {RETURN} if objective.metric == LENGTH else {RETURN, LENGTH}
+    names = sorted((x for x in means if x not in hidden), key=lambda x: x != objective.metric)
+    if names:
+        print_table((printable(x), format_return(means[x])) for x in names[:_MOST_METRICS])
+    if len(names) > _MOST_METRICS:
+        say(f"summary.json has {len(names) - _MOST_METRICS:,} more.")
+    best = objective.value_in(summary.get("best_metrics", {}))
+    if objective != Objective() and best is not None:
+        say(f"The best checkpoint, chosen for {objective}, has {format_return(best)}.")
 
 
 def _report_returns(summary: dict[str, Any]) -> None:

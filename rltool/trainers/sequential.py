@@ -3,7 +3,7 @@
 import logging
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -20,6 +20,7 @@ from rltool.trainers.checkpointer import Checkpointer
 from rltool.trainers.curriculum import task_hooks
 from rltool.trainers.evaluation.run_evaluator import RunEvaluator
 from rltool.trainers.hooks import Hook, Hooks, Stop
+from rltool.trainers.metric_check import MetricCheck
 from rltool.trainers.progress import ProgressReports, Rendering, Watcher
 from rltool.trainers.settings import TrainerSettings
 from rltool.trainers.stopping import CutShort, Signals, StopRules
@@ -65,6 +66,7 @@ class SequentialTrainer:
             evaluation_env = run = watcher = None
 
         self._training = training = Training(named, self.env, settings, run)
+        self._metric_check = MetricCheck(training)
         self._hooks = Hooks(self._make_hooks(watcher), training)
         self._checkpointer, self._signals = Checkpointer(training), Signals()
         self._evaluates_on_training_env = evaluation_env is env
@@ -87,6 +89,8 @@ class SequentialTrainer:
 
     def _make_hooks(self, watcher: Watcher | None) -> list[Hook]:
         hooks: list[Hook] = [*task_hooks(self._training), StopRules()]
+        if self._metric_check.wanted:
+            hooks.append(self._metric_check)
         if watcher is not None:
             hooks.append(ProgressReports(watcher))
         if not self.settings.headless:
@@ -256,6 +260,10 @@ class SequentialTrainer:
             self._hooks.after_evaluation()
         self._training.clock.aside_s += time.perf_counter() - began
         return not self._owes_evaluation
+
+    def confirm_metrics(self, names: Iterable[str]) -> None:
+        """Internal: these were tried out beforehand, so the first episodes need not give them."""
+        self._metric_check.confirm(names)
 
     def play_final_episodes_on(self, renew_env: Callable[[], Any]) -> None:
         """Internal: each final score is then played on what this gives, not on `evaluation_env`."""

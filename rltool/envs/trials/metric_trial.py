@@ -101,22 +101,22 @@ class _Survey(RandomPlayer):
         self.sightings.note_step(result)
 
 
-def check_metrics(env: Any, wanted: Wanted, seed: int = 0) -> Wanted:
+def check_metrics(env: Any, wanted: Wanted, play: str = "random play") -> Wanted:
     """Resets the env, and plays at random until it has given them all, or for a few seconds.
 
     Returns those that remain in doubt, because no episode has ended in that time.
     """
-    survey, deadline = _Survey(env, seed), time.monotonic() + _MOST_SECONDS
+    survey, deadline = _Survey(env, 0), time.monotonic() + _MOST_SECONDS
     seen = survey.sightings
-    with global_streams_seeded(seed):
-        env.reset(seed)
+    with global_streams_seeded(survey.seed):
+        env.reset(survey.seed)
         while survey.steps < _MOST_STEPS and not all(map(seen.has, wanted)):
             survey.step()
             if time.monotonic() > deadline:
                 break
     if not seen.episodes:
         return {name: setting for name, setting in wanted.items() if not seen.has(name)}
-    seen.refuse_missing(wanted, "random play")
+    seen.refuse_missing(wanted, play)
     return {}
 
 

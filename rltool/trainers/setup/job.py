@@ -24,6 +24,7 @@ from rltool.trainers.evaluation.env import EvaluationEnvs, describe_changes
 from rltool.trainers.evaluation.video import prepare_to_render
 from rltool.trainers.progress import Watcher
 from rltool.trainers.setup.config import complete_config, is_made_once, is_one_a_process
+from rltool.trainers.setup.metrics import try_metrics
 from rltool.trainers.setup.overview import describe_run
 from rltool.trainers.setup.resuming import finished_summary
 
@@ -66,6 +67,7 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
         ):
             return summary if ranks.is_first else summary | {"run_dir": None}
 
+        tried_metrics = try_metrics(config)
         agents = _make_agents(config, env)
         if config["init_from"]:
             _initialize(agents, config, ranks)
@@ -83,6 +85,7 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
             run.env_facts["env_normalizers"] = unlisted_normalizers(env, env_settings)
             options["run"] = stack.enter_context(run)
         trainer = trainer_class(env, agents, settings, **options)  # resuming sets the run's threads
+        trainer.confirm_metrics(tried_metrics)
         if config["threads"] and (large or any(x.backend.name == "eager" for x in agents.values())):
             torch.set_num_threads(config["threads"])
         if ranks.is_first:
