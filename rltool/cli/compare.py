@@ -23,6 +23,8 @@ def run(arguments: Namespace) -> int:
         options["thresholds"] = dict(map(_read_threshold, _items(options.pop("threshold"))))
     if "pool" in given:
         options["pool"] = _items(given["pool"])
+    if "show" in given:
+        options["show"] = [] if given["show"] == "none" else _items(given["show"])
 
     require_extra("compare", "scipy", "rltool compare")
     if output:
@@ -44,7 +46,7 @@ def run(arguments: Namespace) -> int:
         if section.notes:
             say()
     if not comparison.rankings:
-        raise UsageError("No run has finished, so there is nothing to compare yet.")
+        raise UsageError("No run has finished with a score, so there is nothing to compare yet.")
     if output:
         say(f"Saved in {output}: {', '.join(write_files(comparison, output))}")
     else:
@@ -70,7 +72,8 @@ def _read_words(words: list[str]) -> tuple[list[Path], dict[str, str]]:
 
 
 def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.strip("[]").split(",")]
+    is_bracketed = text.startswith("[") and text.endswith("]")
+    return [item.strip() for item in (text[1:-1] if is_bracketed else text).split(",")]
 
 
 def _read_threshold(item: str) -> tuple[str | None, float]:
@@ -80,4 +83,6 @@ def _read_threshold(item: str) -> tuple[str | None, float]:
             return env or None, threshold
     except ValueError:
         pass
-    raise UsageError(f"threshold takes a return, as in 475 or CartPole-v1:475, not {item!r}.")
+    raise UsageError(
+        f"threshold takes a return or other score, as in 475 or CartPole-v1:475, not {item!r}."
+    )

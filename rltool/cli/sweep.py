@@ -15,19 +15,25 @@ from rltool.cli.sweep_display import SweepDisplay
 from rltool.cli.sweep_report import print_failures, print_scores
 from rltool.config.sweeps import Sweep, SweepDraft, blamed_on
 from rltool.errors import UsageError
+from rltool.experiments.edits import check_code_unchanged, without_pool_word
 from rltool.experiments.outcomes import RunOutcome
+from rltool.experiments.problems import exclusive_setting
 from rltool.experiments.sweeping.board import Board
 from rltool.experiments.sweeping.choice import open_launcher
 from rltool.experiments.sweeping.launcher import INTERRUPTION, Ending, Launcher
 
 
 def run(arguments: Namespace) -> int:
-    draft = SweepDraft(arguments.words, arguments.config_dirs)
+    words, pools_code = without_pool_word(arguments.words)
+    draft = SweepDraft(words, arguments.config_dirs)
     if arguments.cfg:
         print("---\n".join(each.job.as_yaml() for each in draft.checked().jobs), end="")
         return 0
     with closing(open_launcher(draft.launcher, len(draft))) as launcher:
         sweep = draft.checked()
+        if not pools_code:
+            runs = (Path(each.job.config["run_dir"]) for each in sweep.jobs)
+            check_code_unchanged(runs, "hydra.sweep.dir")
         endings = _prepare(sweep, launcher, draft.launcher)
         if len(endings) < len(sweep.jobs):
             endings = _run_the_rest(sweep, endings, launcher)
@@ -37,7 +43,7 @@ def run(arguments: Namespace) -> int:
     print_scores(sweep.jobs, endings)
     print_failures(sweep.jobs, endings)
     every = [endings.get(index, INTERRUPTION) for index in range(len(sweep.jobs))]
-    _suggest_next(sweep, every, arguments)
+    _suggest_next(sweep, every, arguments, pools_code)
     return max(map(_exit_status, every))
 
 
@@ -49,8 +55,9 @@ def _prepare(sweep: Sweep, launcher: Launcher, options: Mapping[str, Any]) -> di
     from rltool.trainers.setup.resuming import finished_summary
 
     envs = [EnvSettings.of(each.job.config["env"]) for each in sweep.jobs]
-    if sum(env.exclusive for env in envs) > 1 and not launcher.runs_here:
-        _check_one_at_a_time(options)
+    exclusive = [found for each in sweep.jobs if (found := exclusive_setting(each.job.config))]
+    if len(exclusive) > 1 and not launcher.runs_here:
+        _check_one_at_a_time(exclusive[0], options)
         launcher.use_each_process_once()  # whose end releases whatever the env's close did not
     endings = {}
     for index, (each, env) in enumerate(zip(sweep.jobs, envs, strict=True)):
@@ -63,13 +70,13 @@ def _prepare(sweep: Sweep, launcher: Launcher, options: Mapping[str, Any]) -> di
     return endings
 
 
-def _check_one_at_a_time(options: Mapping[str, Any]) -> None:
+def _check_one_at_a_time(setting: str, options: Mapping[str, Any]) -> None:
     """Those are joblib's limit and Slurm's. submitit's local launcher has none."""
     limit = next((key for key in ("n_jobs", "array_parallelism") if key in options), None)
     if limit is None or options[limit] != 1:
         remedy = f"Set hydra.launcher.{limit}=1" if limit else "Leave hydra/launcher out."
         raise UsageError(
-            "env.exclusive=true allows one copy of the env at a time, and this launcher would run "
+            f"{setting} allows one copy of the env at a time, and this launcher would run "
             f"jobs side by side. {remedy}"
         )
 
@@ -109,7 +116,9 @@ def _board_in(directory: Path) -> Iterator[Board]:
         yield Board(Path(folder))
 
 
-def _suggest_next(sweep: Sweep, endings: list[Ending], arguments: Namespace) -> None:
+def _suggest_next(
+    sweep: Sweep, endings: list[Ending], arguments: Namespace, pools_code: bool
+) -> None:
     finished = [each.summary for each in endings if each.outcome.score is not None]
     if len(finished) < len(endings):
         if any(each.is_interruption for each in endings):
@@ -121,7 +130,7 @@ def _suggest_next(sweep: Sweep, endings: list[Ending], arguments: Namespace) -> 
         print_command("rltool", "train", "-m", *flags, *arguments.words, *place)
     if finished:
         say("\nNext:")
-        print_command("rltool", "compare", str(sweep.directory))
+        print_command("rltool", "compare", str(sweep.directory), *(["pool=code"] * pools_code))
         print_command("tensorboard", "--logdir", str(sweep.directory))
 
 

@@ -15,6 +15,7 @@ from rltool.cli.output import can_redraw, format_return, say, stdout
 from rltool.config.sweeps import SweepJob
 from rltool.experiments.sweeping.board import Board, News
 from rltool.experiments.sweeping.launcher import Ending
+from rltool.metrics import Objective
 
 _SECONDS_BETWEEN_LINES = 30.0
 _MOST_BARS = 12
@@ -53,7 +54,8 @@ class SweepDisplay:
         self._say_once(ending.error)
         outcome = ending.outcome
         if outcome.score is not None:
-            verdict = (f"mean return {format_return(outcome.score)}", "bold")
+            metric = Objective.of(ending.summary).metric
+            verdict = (f"mean {metric} {format_return(outcome.score)}", "bold")
         elif ending.is_interruption:
             verdict = ("interrupted", "yellow")
         else:

@@ -1,23 +1,71 @@
 """What a sweep says when it ends."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean, stdev
+from typing import Any
 
 from rltool.cli.output import counted, format_return, print_table, say
 from rltool.config.sweeps import SweepJob
+from rltool.experiments.edits import note_on_mixed_code
+from rltool.experiments.problems import is_of_problem, scored_on
 from rltool.experiments.sweeping.launcher import Ending
+from rltool.metrics import Objective
+
+
+@dataclass
+class _Row:
+    """The jobs that differ only in their seed."""
+
+    objective: Objective
+    problem: dict[str, Any]
+    jobs: int = 0
+    scores: list[float] = field(default_factory=list)
+    summaries: list[dict[str, Any]] = field(default_factory=list)
+
+    def rank_among(self, rows: Iterable["_Row"]) -> str:
+        """Only scores of the same metric on the same env are set against each other."""
+        rivals = [
+            fmean(row.scores)
+            for row in rows
+            if row.scores and (row.objective, row.problem) == (self.objective, self.problem)
+        ]
+        if not self.scores or len(rivals) < 2:
+            return "-"
+        ahead = sum(self.objective.is_better(score, fmean(self.scores)) for score in rivals)
+        return f"{ahead + 1} of {len(rivals)}"
 
 
 def print_scores(jobs: list[SweepJob], endings: Mapping[int, Ending]) -> None:
-    """A row for the jobs that differ only in their seed."""
     keys = [key for key in jobs[0].varied if key != "seed"]
-    groups = defaultdict(list)
+    rows: dict[tuple[str, ...], _Row] = {}
     for index, each in enumerate(jobs):
-        settings = (*(each.varied[key] for key in keys), each.job.preset_label)
-        groups[settings].append(endings.get(index))
-    rows = [[*settings, *_figures(group)] for settings, group in groups.items()]
-    print_table(rows, [*keys, "preset", "seeds", "mean return", "std", "steps", "time"])
+        settings, config = (
+            (*map(each.varied.__getitem__, keys), each.job.preset_label),
+            each.job.config,
+        )
+        problem = {key: value for key, value in scored_on(config).items() if is_of_problem(key)}
+        row = rows.setdefault(settings, _Row(Objective.of(config["trainer"]), problem))
+        row.jobs += 1
+        if (ending := endings.get(index)) and ending.outcome.score is not None:
+            row.scores.append(ending.outcome.score)
+            row.summaries.append(ending.summary)
+    objectives = {row.objective for row in rows.values()}
+    score = f"mean {next(iter(objectives)).metric}" if len(objectives) == 1 else "mean"
+    header = [*keys, "preset", "seeds", score, "std", "steps", "time"]
+    lines = [[*settings, *_figures(row)] for settings, row in rows.items()]
+    extras = {
+        "aim": [str(row.objective) for row in rows.values()] if objectives != {Objective()} else [],
+        "rank": [row.rank_among(rows.values()) for row in rows.values()],
+    }
+    for name, cells in extras.items():
+        if set(cells) - {"-"}:
+            header.append(name)
+            lines = [[*line, cell] for line, cell in zip(lines, cells, strict=True)]
+    print_table(lines, header)
+    for note in _notes([summary for row in rows.values() for summary in row.summaries]):
+        say("\n", (note, "yellow"))
 
 
 def print_failures(jobs: list[SweepJob], endings: Mapping[int, Ending]) -> None:
@@ -31,14 +79,19 @@ def print_failures(jobs: list[SweepJob], endings: Mapping[int, Ending]) -> None:
         print_table(rows)
 
 
-def _figures(group: list[Ending | None]) -> list[str]:
-    finished = [each.summary for each in group if each and each.outcome.score is not None]
-    seeds = str(len(group)) if len(finished) == len(group) else f"{len(finished)} of {len(group)}"
-    if not finished:
+def _figures(row: _Row) -> list[str]:
+    seeds = str(row.jobs) if len(row.scores) == row.jobs else f"{len(row.scores)} of {row.jobs}"
+    if not row.scores:
         return [seeds, "-", "-", "-", "-"]
-    scores, steps, seconds = (
-        [each[key] for each in finished] for key in ("mean_return", "timesteps", "train_s")
+    steps, seconds = (
+        fmean(each[key] for each in row.summaries) for key in ("timesteps", "train_s")
     )
-    spread = format_return(stdev(scores)) if len(scores) > 1 else "-"
-    costs = f"{fmean(steps):,.0f}", f"{fmean(seconds):,.1f} s"
-    return [seeds, format_return(fmean(scores)), spread, *costs]
+    spread = format_return(stdev(row.scores)) if len(row.scores) > 1 else "-"
+    return [seeds, format_return(fmean(row.scores)), spread, f"{steps:,.0f}", f"{seconds:,.1f} s"]
+
+
+def _notes(summaries: list[dict[str, Any]]) -> Iterator[str]:
+    if note := note_on_mixed_code(Path(each["run_dir"]) for each in summaries):
+        yield note
+    if len({(each.get("final_seed"), each.get("episodes")) for each in summaries}) > 1:
+        yield "The jobs were scored on different episodes, so part of a gap may be luck."

@@ -49,7 +49,7 @@ class _Lines:
         earlier = f", {ended_trials} of them done," if ended_trials else ""
         say(
             f"Searching in {plan.directory}: {counted(settings.trials, 'trial')}{earlier}",
-            f" of up to {counted(settings.seeds, 'run')} each.\n",
+            f" of up to {counted(settings.seeds, 'run')} each, for {plan.objective}.\n",
         )
         rows = [[key, spell(values[key]), str(dimension)] for key, dimension in plan.space.items()]
         print_table(rows, ["setting", "start", "search"])
@@ -75,23 +75,36 @@ def _report(plan: "Plan", result: "Result") -> None:
     tally = ", ".join(f"{count} {status}" for status, count in result.statuses.most_common())
     say(f"\n{counted(result.statuses.total(), 'trial')}: {tally}.\n")
     fresh = counted(len(plan.fresh_seeds), "fresh seed")
-    print_table(map(_row, result.finalists), ["", f"on {fresh}", "std", "in the search"])
+    header = ["", f"on {fresh}", "std", "chosen by", "in the search"]
+    print_table(map(_row, result.finalists), header)
+    say(("\n  The finalists are chosen on other episodes than those of the first column.", "dim"))
+    for note in result.notes:
+        say("\n", (note, "yellow"))
+    metric = plan.objective.metric
     winner = result.finalists[0]
     score = (_row(winner)[1], "bold")
     if winner.values:
-        say("\n", (f"{winner.name} wins", "bold green"), " with a mean return of ", score, ":")
+        say("\n", (f"{winner.name} wins", "bold green"), f" with a mean {metric} of ", score, ":")
         print_table(winner.values.items())
     else:
-        say("\nNo trial beat the starting settings, whose mean return is ", score, ".")
+        say(f"\nNo trial beat the starting settings, whose mean {metric} is ", score, ".")
     say(f"\nSaved as {result.experiment}\n\nNext:")
     print_command(*result.command)
     print_command("rltool", "compare", str(plan.directory / "finals"))
 
 
 def _row(finalist: "Finalist") -> list[str]:
-    searched = "-" if finalist.search_score is None else format_return(finalist.search_score)
-    if finalist.score is None:
-        lost = [each.status for each in finalist.outcomes.values() if each.score is None]
-        return [finalist.name, f"{lost[0]} on {len(lost)}", "-", searched]
-    spread = format_return(stdev(finalist.scores)) if len(finalist.scores) > 1 else "-"
-    return [finalist.name, format_return(finalist.score), spread, searched]
+    searched = _figure(finalist.search_score)
+    if lost := finalist.failures:
+        return [finalist.name, f"{lost[0].status} on {len(lost)}", "-", "-", searched]
+    scores = [outcome.score for outcome in finalist.outcomes if outcome.score is not None]
+    spread = stdev(scores) if len(scores) > 1 else None
+    return [
+        finalist.name,
+        *map(_figure, (finalist.score, spread, finalist.selection_score)),
+        searched,
+    ]
+
+
+def _figure(score: float | None) -> str:
+    return "-" if score is None else format_return(score)

@@ -31,3 +31,19 @@ class Dial(gymnasium.Env):
             raise RuntimeError("the dial broke")
         pay = 1e30 if self.fault == "explode" else 1 - abs(self.turn - 0.7)
         return np.zeros(1, np.float32), pay, True, False, {}
+
+
+class CostlyDial(Dial):
+    """Its cost is lowest at a `turn` of 0.2, far from where it pays most."""
+
+    def step(self, action):
+        *result, _ = super().step(action)
+        return *result, {"cost": abs(self.turn - 0.2), "is_success": False}
+
+
+class Lottery(Dial):
+    """Pays by the episode's luck alone: `turn` times a number that each reset draws."""
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, (self.turn - 0.5) * float(self.np_random.normal()), *rest

@@ -4,13 +4,16 @@ import csv
 import os.path
 import re
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from rltool.errors import UsageError
 from rltool.experiments.comparing.comparison import Comparison
 from rltool.experiments.comparing.groups import differing_keys
+from rltool.experiments.comparing.statistics import bootstrap_interval, interquartile_mean
 from rltool.experiments.comparing.tables import as_markdown, printable
+from rltool.metrics import RETURN
 from rltool.storage import write_atomically
 
 _Rows = Iterator[list[Any]]
@@ -20,7 +23,7 @@ def _groups(comparison: Comparison) -> _Rows:
     keys = differing_keys([group for each in comparison.rankings for group in each.groups])
     scores = ["seeds", "runs", "missing", "mean", "iqm", "iqm_low", "iqm_high"]
     speeds = ["threshold", "steps_to_threshold", "reached", "wall_time_s"]
-    yield ["env", "group", *scores, *speeds, *keys]
+    yield ["env", "group", *scores, *speeds, "metric", "metric_goal", "baseline", *keys]
     for ranking in comparison.rankings:
         for group in ranking.groups:
             counts = [group.seeds, len(group.runs), group.missing]
@@ -28,6 +31,7 @@ def _groups(comparison: Comparison) -> _Rows:
             yield [
                 *(ranking.env, group.label, *counts, group.scores.mean(), group.iqm, *interval),
                 *(ranking.threshold, *group.steps_to(ranking.threshold), group.seconds),
+                *(ranking.objective.metric, ranking.objective.goal, group.is_baseline),
                 *map(group.settings.get, keys),
             ]
 
@@ -40,21 +44,37 @@ def _pairs(comparison: Comparison) -> _Rows:
             yield [ranking.env, *labels, pair.probability, pair.p_value, pair.verdict]
 
 
+def _metrics(comparison: Comparison) -> _Rows:
+    yield ["env", "group", "metric", "runs", "mean", "iqm", "iqm_low", "iqm_high"]
+    for ranking in comparison.rankings:
+        for group, name in product(ranking.groups, ranking.metrics):
+            if len(values := group.values(name)):
+                interval = bootstrap_interval(values)
+                ends = [None, None] if interval is None else interval.tolist()
+                centres = values.mean(), interquartile_mean(values)
+                yield [ranking.env, group.label, name, len(values), *centres, *ends]
+
+
 def _runs(comparison: Comparison) -> _Rows:
-    yield ["run", "status", "cause", "env", "group", "seed", "mean_return", "wall_time_s"]
+    names = dict.fromkeys(name for each in comparison.rankings for name in each.metrics)
+    names.pop(RETURN)
+    header = ["run", "status", "cause", "env", "group", "seed", "mean_return", "wall_time_s"]
+    header += (f"metrics.{name}" for name in names)
+    yield header
     for ranking in comparison.rankings:
         for group in ranking.groups:
             for run in group.runs:
-                results = run.seed, run.score, run.seconds
-                yield [str(run.path), "finished", None, ranking.env, group.label, *results]
+                place = str(run.path), "finished", None, ranking.env, group.label, run.setup.seed
+                yield [*place, run.metrics[RETURN], run.seconds, *map(run.metrics.get, names)]
     for each in comparison.left_out:
-        yield [str(each.path), each.status, each.cause, *[None] * 5]
+        yield [str(each.path), each.status, each.cause, *[None] * (len(header) - 3)]
 
 
-_SHEETS = {"groups.csv": _groups, "pairs.csv": _pairs, "runs.csv": _runs}
+_SHEETS = {"groups.csv": _groups, "metrics.csv": _metrics, "pairs.csv": _pairs, "runs.csv": _runs}
 _MARKDOWN = "comparison.md"
 _PLOTS = {
-    axis: [f"curves_{axis}.{kind}" for kind in ("png", "svg")] for axis in ("steps", "seconds")
+    stem: [f"{stem}.png", f"{stem}.svg"]
+    for stem in ("curves_steps", "curves_seconds", "curves_metrics")
 }
 _NAMES = [_MARKDOWN, *_SHEETS, *(name for names in _PLOTS.values() for name in names)]
 
@@ -78,9 +98,13 @@ def write_files(comparison: Comparison, folder: Path) -> list[str]:
             scratch.open("w", encoding="utf-8", newline="") as file,
         ):
             csv.writer(file).writerows(map(_inert, row) for row in rows(comparison))
-    for axis, names in _PLOTS.items():
-        save_curves(comparison, axis, [folder / name for name in names])
-    return _NAMES
+    written = [_MARKDOWN, *_SHEETS]
+    shown = [(ranking, name) for ranking in comparison.rankings for name in ranking.shown]
+    plots = [("curves_steps", "steps", None), ("curves_seconds", "seconds", None)]
+    for stem, axis, panels in [*plots, ("curves_metrics", "steps", shown)] if shown else plots:
+        save_curves(comparison, axis, [folder / name for name in _PLOTS[stem]], panels)
+        written += _PLOTS[stem]
+    return written
 
 
 def _inert(cell: object) -> object:

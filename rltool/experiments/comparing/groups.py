@@ -1,35 +1,49 @@
 """Runs that differ only in their seed make a group, which is named for what sets it apart."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
 
-from rltool.errors import UsageError, suggest
-from rltool.experiments.comparing.records import LeftOut, Run
+from rltool.experiments.comparing.records import Run
 from rltool.experiments.comparing.statistics import bootstrap_interval, interquartile_mean
 from rltool.experiments.settings import is_within
+from rltool.metrics import Objective
 
-# What makes another problem, whose returns cannot be ranked against this one's.
-_PROBLEM = ("env.id", "env.kwargs", "env.max_episode_steps")
+CODE = "code"  # a setting that stands for the version of the user's files
+_SAID_IN_FULL = ("eval_env", "env.metrics")  # whose last word alone would mislead
 
 
 @dataclass(eq=False)
 class Group:
     settings: dict[str, str]
+    objective: Objective
     runs: list[Run] = field(default_factory=list)
-    missing: int = 0  # runs that failed or have not finished
+    missing: int = 0  # runs that failed, have not finished, or lack the metric
     label: str = ""
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.runs[0].setup.is_baseline
+
+    def values(self, metric: str) -> np.ndarray:
+        """Of those runs that have the metric."""
+        return np.array([run.metrics[metric] for run in self.runs if metric in run.metrics])
 
     @cached_property
     def scores(self) -> np.ndarray:
-        return np.array([run.score for run in self.runs])
+        return self.values(self.objective.metric)
+
+    @cached_property
+    def merits(self) -> np.ndarray:
+        """The scores, turned so that higher is better."""
+        return np.array([self.objective.merit(score) for score in self.scores])
 
     @cached_property
     def seeds(self) -> int:
-        return len({run.seed for run in self.runs})
+        return len({run.setup.seed for run in self.runs})
 
     @cached_property
     def iqm(self) -> float:
@@ -50,44 +64,14 @@ class Group:
 
     def steps_to(self, threshold: float) -> tuple[float | None, int]:
         """The median run's steps, unless it never got there; and how many runs did."""
-        curves = [run.curve for run in self.runs]
-        steps = [curve.steps[curve.returns >= threshold].min(initial=np.inf) for curve in curves]
+        steps = []
+        for run in self.runs:
+            curve = run.curves.of(self.objective.metric)
+            points = zip(curve.steps, curve.values, strict=True)
+            reached = (step for step, value in points if self.objective.reaches(value, threshold))
+            steps.append(next(reached, np.inf))
         median = float(np.median(steps))
         return median if median < np.inf else None, int(np.isfinite(steps).sum())
-
-
-def group_by_env(
-    runs: Sequence[Run], left_out: Iterable[LeftOut], pool: Sequence[str]
-) -> dict[str, list[Group]]:
-    """Each env's groups, the best first. Settings within `pool` tell no groups apart."""
-    keys = {key for run in runs for key in run.settings}
-    for section in pool:
-        if not any(is_within(key, section) for key in keys):
-            raise UsageError(f"pool: no run has a setting {section}. {suggest(section, keys)}")
-    kept = {key for key in keys if not is_within(key, *pool)}
-    pooled = keys - kept
-
-    def unpooled(settings: dict[str, str]) -> dict[str, str]:
-        return {key: value for key, value in settings.items() if key not in pooled}
-
-    groups: dict[frozenset[tuple[str, str]], Group] = {}
-    for run in runs:
-        settings = unpooled(run.settings)
-        groups.setdefault(frozenset(settings.items()), Group(settings)).runs.append(run)
-    for each in left_out:
-        if each.settings and (group := groups.get(frozenset(unpooled(each.settings).items()))):
-            group.missing += 1
-
-    problem = sorted(key for key in kept if is_within(key, *_PROBLEM) and key != "env.id")
-    by_env = defaultdict(list)
-    for group in groups.values():
-        given = (key for key in problem if key in group.settings)
-        details = (f"{key.rpartition('.')[2]}={group.settings[key]}" for key in given)
-        by_env[" ".join([group.settings.get("env.id", "Pooled envs"), *details])].append(group)
-    for rivals in by_env.values():
-        _name(rivals)
-        rivals.sort(key=lambda group: (-group.iqm, group.label))
-    return dict(sorted(by_env.items()))
 
 
 def differing_keys(groups: Sequence[Group]) -> list[str]:
@@ -95,13 +79,15 @@ def differing_keys(groups: Sequence[Group]) -> list[str]:
     return [key for key in keys if len({group.settings.get(key) for group in groups}) > 1]
 
 
-def _name(groups: Sequence[Group]) -> None:
+def name_groups(groups: Sequence[Group]) -> None:
     """A setting is named only where it differs under the same agent and the same component.
 
     Otherwise PPO against DQN would be a list of every setting that either has.
     """
     shown: list[list[str]] = [[] for _ in groups]
     for key in differing_keys(groups):
+        if key in ("policy", CODE):  # every label has those that it has a value for
+            continue
         contexts = [tuple(map(group.settings.get, _deciders(key))) for group in groups]
         values = defaultdict(set)
         for context, group in zip(contexts, groups, strict=True):
@@ -111,11 +97,13 @@ def _name(groups: Sequence[Group]) -> None:
                 keys.append(key)
     endings = Counter(key.rpartition(".")[2] for key in {key for keys in shown for key in keys})
     for group, keys in zip(groups, shown, strict=True):
-        words = [_short(group.settings.get("agent", "runs"))]
+        words = [group.settings.get("policy") or _short(group.settings.get("agent", "runs"))]
         for key in keys:
             ending = key.rpartition(".")[2]
-            name = ending if endings[ending] == 1 else key
+            name = ending if endings[ending] == 1 and not is_within(key, *_SAID_IN_FULL) else key
             words.append(f"{name}={_short(group.settings.get(key, 'null'))}")
+        if CODE in group.settings:
+            words.append(f"{CODE}={group.settings[CODE]}")
         group.label = " ".join(words)
 
 
@@ -124,7 +112,7 @@ def _deciders(key: str) -> tuple[str, ...]:
     """The choices on which a setting's meaning rests."""
     parts = key.split(".")
     sections = (".".join(parts[:length]) for length in range(1, len(parts)))
-    return "agent", *sections
+    return "agent", "policy", *sections
 
 
 def _short(value: str) -> str:

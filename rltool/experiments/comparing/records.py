@@ -1,19 +1,19 @@
 """Finds run directories, and reads what a comparison needs from each."""
 
-import json
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rltool.errors import UsageError
-from rltool.experiments.outcomes import RunOutcome
+from rltool.experiments.comparing.curves import Curves, read_curves
+from rltool.experiments.outcomes import RunOutcome, final_metrics
+from rltool.experiments.problems import scored_on
 from rltool.experiments.settings import is_number
-from rltool.storage.documents import MAX_BYTES, read_json, read_yaml
+from rltool.metrics import Objective
+from rltool.runs.code import code_hashes
+from rltool.storage.documents import read_json, read_yaml
 from rltool.storage.flat import comparable_settings, spell
 from rltool.storage.summaries import FINISHED, STATUSES
 
@@ -22,55 +22,65 @@ _NOT_SETTINGS = ("seed", "run_dir", "resume")
 
 
 @dataclass(frozen=True)
-class Curve:
-    steps: np.ndarray
-    seconds: np.ndarray
-    returns: np.ndarray
+class Setup:
+    """What is known of a run before it ends. Values are spelled as they would be typed."""
+
+    settings: dict[str, str]
+    scored_on: dict[str, str]  # the settings of the env that evaluation plays
+    seed: str
+    code: dict[str, str]  # the hashes of the user's files
+    files: frozenset[str]  # the paths of those that the settings name without their folders
+    written_at: float
+
+    @property
+    def is_baseline(self) -> bool:
+        return "policy" in self.settings
+
+    @property
+    def objective(self) -> Objective:
+        goal = self.settings.get("trainer.metric_goal")
+        return Objective.of({"metric": self.settings.get("trainer.metric"), "metric_goal": goal})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     path: Path
-    settings: dict[str, str]
-    seed: str
-    score: float
+    setup: Setup
+    metrics: dict[str, float]  # means over the final episodes
+    episodes: str | None  # how many those were
+    final_seed: str | None  # None in the first release, where each run had episodes of its own
     seconds: float
-    curve: Curve
-    files: frozenset[str] = frozenset()  # the user's code, by the paths that `settings` leave out
+    curves: Curves
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LeftOut:
     path: Path
     status: str
     cause: str
-    settings: dict[str, str] = field(default_factory=dict)  # of a run that did not finish
+    setup: Setup | None = None  # of a run that its group is missing
 
 
-def read_runs(folders: Iterable[Path], metric: str) -> tuple[list[Run], list[LeftOut]]:
+def read_runs(
+    folders: Iterable[Path], tag_of: Callable[[str], str]
+) -> tuple[list[Run], list[LeftOut]]:
     """Every run in or below the folders is in one list or the other."""
     paths, left_out = _find(folders)
-    runs: dict[object, Run] = {}
+    runs = []
     parents = {path.parent for path in paths}
     for path in paths:
         try:
             config = read_yaml(path / "config.yaml")
             if config.get("agents") and path in parents:
                 continue  # each of its agents has a folder there, like a run of its own
-            run = _read(path, comparable_settings(config), metric)
+            run = _read(path, _setup(path, config), tag_of)
         except UsageError as error:
             run = LeftOut(path, "unreadable", error.problem.replace(f"{path}{os.sep}", ""))
         if isinstance(run, LeftOut):
             left_out.append(run)
-        elif first := runs.get(identity := (frozenset(run.settings.items()), run.seed)):
-            # Counted twice, it would make an interval look narrower than the evidence is.
-            cause = f"same settings and seed as {first.path}"
-            if run.files != first.files:
-                cause += ", with its code in another folder"
-            left_out.append(LeftOut(path, "repeated", cause))
         else:
-            runs[identity] = run
-    return [*runs.values()], left_out
+            runs.append(run)
+    return runs, left_out
 
 
 def _find(folders: Iterable[Path]) -> tuple[list[Path], list[LeftOut]]:
@@ -91,24 +101,44 @@ def _find(folders: Iterable[Path]) -> tuple[list[Path], list[LeftOut]]:
     return paths, closed
 
 
-def _read(path: Path, config: dict[str, Any], metric: str) -> Run | LeftOut:
-    if config.get("env.id") is None:
-        raise UsageError("config.yaml names no env.id")
-    # Null counts as absent, so that a version which adds an optional setting splits no group.
+def _setup(path: Path, config: dict[str, Any]) -> Setup:
     files: set[str] = set()
-    settings = {
-        key: spell(_without_folders(value, files))
-        for key, value in config.items()
-        if value is not None and key not in _NOT_SETTINGS
-    }
+
+    def spelled(settings: Mapping[str, Any]) -> dict[str, str]:
+        # Null counts as absent, so that a version which adds an optional setting splits no group.
+        return {
+            key: spell(_without_folders(value, files))
+            for key, value in settings.items()
+            if value is not None and key not in _NOT_SETTINGS
+        }
+
+    if "env.id" not in (settings := spelled(comparable_settings(config))):
+        raise UsageError("config.yaml names no env.id")
+    try:
+        env = spelled(scored_on(config))
+    except (TypeError, AttributeError, KeyError, ValueError):
+        raise UsageError("config.yaml has a damaged env or eval_env") from None
+    seed, written_at = spell(config.get("seed")), (path / "config.yaml").stat().st_mtime
+    return Setup(settings, env, seed, code_hashes(path), frozenset(files), written_at)
+
+
+def _read(path: Path, setup: Setup, tag_of: Callable[[str], str]) -> Run | LeftOut:
     if not os.path.lexists(path / "summary.json"):
-        return LeftOut(path, "unfinished", "it is still running, or was killed", settings)
+        return LeftOut(path, "unfinished", "it is still running, or was killed", setup)
     summary = _read_summary(path / "summary.json")
-    if (outcome := RunOutcome.of(summary)).score is None:
-        return LeftOut(path, outcome.status, outcome.cause, settings)
-    curve = _read_curve(path / "metrics.jsonl", metric)
-    seed, seconds = spell(config.get("seed")), summary["train_s"]
-    return Run(path, settings, seed, outcome.score, seconds, curve, frozenset(files))
+    if summary["status"] in FINISHED and summary.get("episodes", 0) is None:
+        return LeftOut(path, "unscored", "it was trained without an evaluation env", setup)
+    if (outcome := RunOutcome.of(summary, Objective())).score is None:
+        return LeftOut(path, outcome.status, outcome.cause, setup)
+    metrics = final_metrics(summary)
+    curves = Curves([])
+    if not setup.is_baseline:
+        curves = read_curves(path / "metrics.jsonl", metrics, tag_of)
+    episodes, final_seed = (
+        None if summary.get(key) is None else spell(summary[key])
+        for key in ("episodes", "final_seed")
+    )
+    return Run(path, setup, metrics, episodes, final_seed, summary["train_s"], curves)
 
 
 def _read_summary(file: Path) -> dict[str, Any]:
@@ -135,31 +165,3 @@ def _without_folders(value: Any, files: set[str]) -> Any:
         files.add(os.path.normpath(file))
         return Path(file).name + value.removeprefix(file)
     return value
-
-
-def _read_curve(file: Path, metric: str) -> Curve:
-    points: dict[float, list[float]] = {}
-    wanted = json.dumps(metric).encode()
-    try:
-        if not file.is_file():
-            raise UsageError(f"There is no file {file}.")
-        with file.open("rb") as stream:
-            for number, line in enumerate(iter(partial(stream.readline, MAX_BYTES), b""), 1):
-                if len(line) == MAX_BYTES:
-                    raise UsageError(f"{file}, line {number} is too long.")
-                # Most lines hold no evaluation, and parsing them would be most of the work.
-                if wanted in line and (point := _point(line, metric, f"{file}, line {number}")):
-                    points[point[0]] = point
-    except OSError as error:
-        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
-    steps, seconds, returns = np.array(sorted(points.values()), float).reshape(-1, 3).T
-    return Curve(steps, np.maximum.accumulate(seconds), returns)
-
-
-def _point(line: bytes, metric: str, place: str) -> list[Any] | None:
-    try:
-        logged = json.loads(line)
-        point = [logged["timesteps"], logged["time/train_s"], logged.get(metric)]
-    except (ValueError, RecursionError, KeyError, TypeError):
-        raise UsageError(f"{place} is damaged.") from None
-    return point if all(map(is_number, point)) else None

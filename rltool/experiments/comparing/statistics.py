@@ -37,11 +37,14 @@ def bootstrap_interval(scores: np.ndarray, resamples: int = 10_000) -> np.ndarra
     return np.array(result.confidence_interval)
 
 
-def contests(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+def contests(
+    pairs: Sequence[tuple[np.ndarray, np.ndarray]], baseline_sides: Sequence[int | None] = ()
+) -> tuple[np.ndarray, np.ndarray]:
     """For each pair: how likely a run of the first is to beat one of the second, and a p-value.
 
     A tie counts half. The p-values are of Mann and Whitney's two-sided test, adjusted after
-    Benjamini and Hochberg, since among many pairs some differ by luck.
+    Benjamini and Hochberg, since among many pairs some differ by luck. `baseline_sides` says for
+    each pair which side, if any, is a baseline.
     """
     by_shape = defaultdict(list)
     for index, (first, second) in enumerate(pairs):
@@ -52,4 +55,16 @@ def contests(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray
         test = stats.mannwhitneyu(firsts, seconds, axis=-1, method="asymptotic")
         probabilities[indices] = test.statistic / (rows * columns)
         p_values[indices] = np.nan_to_num(test.pvalue, nan=1.0)  # every score is the same
+    for index, side in enumerate(baseline_sides):
+        if side is not None:
+            p_values[index] = _against_level(pairs[index][1 - side], pairs[index][side].mean())
     return probabilities, stats.false_discovery_control(p_values) if pairs else p_values
+
+
+def _against_level(scores: np.ndarray, level: float) -> float:
+    """Student's test, since no test of ranks can tell five runs from a single number."""
+    if len(scores) < 2:
+        return 1.0
+    if (error := scores.std(ddof=1) / np.sqrt(len(scores))) == 0:
+        return float(np.isclose(scores[0], level))
+    return float(2 * stats.t.sf(abs(scores.mean() - level) / error, len(scores) - 1))

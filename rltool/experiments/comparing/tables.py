@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
-from rltool.experiments.comparing.comparison import ENOUGH_SEEDS, Comparison, Ranking
+from rltool.experiments.comparing.comparison import Comparison, Ranking
 from rltool.experiments.comparing.groups import Group
+from rltool.experiments.comparing.notes import notes_on
+from rltool.metrics import Objective
 
 _MOST_GROUPS_WITH_ALL_PAIRS = 4
 _LONGEST_NAME_IN_A_PAIR = 24
+_METRICS_IN_A_TABLE = 6
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Section:
 
 
 def sections(comparison: Comparison) -> list[Section]:
-    found = [_section(ranking, comparison.curve) for ranking in comparison.rankings]
+    found = [_section(ranking, comparison) for ranking in comparison.rankings]
     if left_out := comparison.left_out:
         rows = [[printable(each.path), each.status, printable(each.cause)] for each in left_out]
         found.append(Section("Left out", [[["run", "status", "cause"], *rows]], []))
@@ -33,7 +35,7 @@ def as_markdown(comparison: Comparison) -> str:
         for header, *rows in section.tables:
             lines = (map(_escaped, row) for row in [header, ["---"] * len(header), *rows])
             blocks.append("\n".join(f"| {' | '.join(cells)} |" for cells in lines))
-        blocks += section.notes
+        blocks += map(_escaped, section.notes)
     return "\n\n".join(blocks) + "\n"
 
 
@@ -48,31 +50,37 @@ def _escaped(text: str) -> str:
     return re.sub(r"[\\`*|<>\[\]&$~]|\b_|_\b", r"\\\g<0>", text)
 
 
-def _section(ranking: Ranking, curve: str) -> Section:
-    groups, threshold = ranking.groups, _number(ranking.threshold)
+def _section(ranking: Ranking, comparison: Comparison) -> Section:
+    groups, threshold, objective = ranking.groups, _number(ranking.threshold), ranking.objective
     header = ["#", "group", "seeds", "budget", "mean", "IQM", "95% interval"]
     rows = ([str(rank), *_row(group, ranking.threshold)] for rank, group in enumerate(groups, 1))
     tables = [[[*header, f"steps to {threshold}", "wall time"], *rows]]
+    for start in range(0, len(ranking.shown), _METRICS_IN_A_TABLE):
+        tables.append(_metric_table(groups, ranking.shown[start : start + _METRICS_IN_A_TABLE]))
     if ranking.pairs:
         tables.append(_pair_table(ranking))
 
-    notes = [f"The threshold is the {curve} return {threshold}, {ranking.threshold_source}."]
-    if any(group.seeds < ENOUGH_SEEDS for group in groups):
-        notes.append(
-            f"Fewer than {ENOUGH_SEEDS} seeds are too few to tell: such a group's interval is too"
-            " narrow, and its rank may be luck."
-        )
-    if len({group.budget for group in groups}) > 1:
-        notes.append("The groups trained for different numbers of steps.")
-    if any(group.missing for group in groups):
-        notes.append("A group with missing runs may look better than it is.")
-    files = sorted({Path(file) for group in groups for run in group.runs for file in run.files})
-    for name in dict.fromkeys(file.name for file in files):
-        folders = [str(file.parent) for file in files if file.name == name]
-        if len(folders) > 1:
-            note = f"{name} counts as one file, but came from different folders: "
-            notes.append(printable(f"{note}{', '.join(folders)}."))
-    return Section(printable(ranking.env), tables, notes)
+    notes = [*notes_on(ranking, comparison)]
+    if ranking.trained:
+        level = f"{comparison.curve} {objective.metric} {threshold}"
+        notes.insert(0, f"The threshold is the {level}, {ranking.threshold_source}.")
+    title = ranking.env if objective == Objective() else f"{ranking.env}, by {objective}"
+    return Section(printable(title), tables, [*map(printable, notes)])
+
+
+def _metric_table(groups: list[Group], metrics: list[str]) -> list[list[str]]:
+    rows = (
+        [str(rank), printable(group.label), *(_mean(group, name) for name in metrics)]
+        for rank, group in enumerate(groups, 1)
+    )
+    return [["#", "mean of", *map(printable, metrics)], *rows]
+
+
+def _mean(group: Group, metric: str) -> str:
+    if not len(values := group.values(metric)):
+        return "-"
+    share = f" ({len(values)}/{len(group.runs)})" if len(values) < len(group.runs) else ""
+    return _number(values.mean()) + share
 
 
 def _pair_table(ranking: Ranking) -> list[list[str]]:
@@ -80,10 +88,11 @@ def _pair_table(ranking: Ranking) -> list[list[str]]:
     names = {group: printable(group.label) for group in groups}
     if max(map(len, names.values())) > _LONGEST_NAME_IN_A_PAIR:
         names = {group: f"#{rank}" for rank, group in enumerate(groups, 1)}
+    trained = ranking.trained
     rows = [
         [names[pair.first], names[pair.second], f"{pair.probability:.2f}", pair.verdict]
         for pair in ranking.pairs
-        if len(groups) <= _MOST_GROUPS_WITH_ALL_PAIRS or pair.first is groups[0]
+        if len(trained) <= _MOST_GROUPS_WITH_ALL_PAIRS or trained[0] in (pair.first, pair.second)
     ]
     return [["A", "B", "P(A beats B)", "verdict"], *rows]
 
@@ -95,13 +104,18 @@ def _row(group: Group, threshold: float) -> list[str]:
         seeds += f" ({runs} runs)"
     if group.missing:
         seeds += f" (+{group.missing} missing)"
+    scores = [
+        _number(group.scores.mean()),
+        _number(group.iqm),
+        "-" if group.interval is None else " to ".join(map(_number, group.interval)),
+    ]
+    if group.is_baseline:
+        return [printable(group.label), seeds if runs > 1 else "-", "baseline", *scores, "-", "-"]
     return [
         printable(group.label),
         seeds,
         printable(group.budget),
-        _number(group.scores.mean()),
-        _number(group.iqm),
-        "-" if group.interval is None else " to ".join(map(_number, group.interval)),
+        *scores,
         f"{'-' if steps is None else format(steps, ',.0f')} ({reached}/{runs})",
         f"{group.seconds:,.1f} s",
     ]

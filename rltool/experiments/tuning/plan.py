@@ -15,7 +15,10 @@ from rltool.config.jobs import Job, compose_job
 from rltool.config.overrides import SeveralValues
 from rltool.config.sweeps import fresh_folder
 from rltool.errors import UsageError
+from rltool.experiments.edits import without_pool_word
+from rltool.experiments.problems import exclusive_setting
 from rltool.experiments.tuning.space import Choices, Space, corners, load_space
+from rltool.metrics import Objective
 from rltool.settings import Count, Settings
 from rltool.storage.documents import parse_yaml
 from rltool.storage.flat import comparable_settings, settings_of, spell
@@ -49,6 +52,17 @@ class Plan:
     start: dict[str, Any]  # the config before any tuning
     arguments: list[str]  # those that compose it
     config_dirs: Sequence[str]
+    pools_code: bool = False  # whether runs of an earlier version of the user's code still count
+
+    @property
+    def objective(self) -> Objective:
+        return Objective.of(self.start["trainer"])
+
+    @property
+    def runs(self) -> list[Path]:
+        """The folders of those that the study has so far."""
+        stages = (self.directory / stage for stage in ("trials", "finals"))
+        return [run for stage in stages for run in sorted(stage.glob("*/seed-*"))]
 
     @property
     def search_seeds(self) -> range:
@@ -84,15 +98,16 @@ class Plan:
 
 def plan_search(words: Sequence[str], config_dirs: Sequence[str] = ()) -> Plan:
     """`words` are those of `rltool train`, with the search's own among them."""
+    words, pools_code = without_pool_word(words)
     own, changes, arguments = _divide(words)
     settings = SearchSettings.of({key: parse_yaml(own[key], key) for key in _COUNTS if key in own})
     job = _compose_start(arguments, config_dirs)
     if job.why_no_preset:
         logging.getLogger("rltool").warning("No preset is loaded: %s.", job.why_no_preset)
     start = job.config
-    if start["env"]["exclusive"] and settings.workers > 1:
+    if (exclusive := exclusive_setting(start)) and settings.workers > 1:
         raise UsageError(
-            "env.exclusive=true allows one copy of the env at a time, and "
+            f"{exclusive} allows one copy of the env at a time, and "
             f"workers={settings.workers} would train side by side. Leave workers out."
         )
     catalog = Catalog(config_dirs)
@@ -102,7 +117,7 @@ def plan_search(words: Sequence[str], config_dirs: Sequence[str] = ()) -> Plan:
         directory = Path(as_path("study", own["study"]))
     else:
         directory = fresh_folder("tune", datetime.now())
-    plan = Plan(directory, settings, space, start, arguments, config_dirs)
+    plan = Plan(directory, settings, space, start, arguments, config_dirs, pools_code)
     for values in corners(space):
         try:
             plan.config_with(values)

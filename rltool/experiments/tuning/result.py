@@ -1,13 +1,14 @@
 """A search's answer: the finalists in order, and the winner as an experiment file."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from rltool.errors import UsageError
+from rltool.experiments.edits import note_on_mixed_code
 from rltool.experiments.tuning.plan import Plan
 from rltool.experiments.tuning.search import Finalist
+from rltool.metrics import Objective
 from rltool.storage import write_atomically, write_json
 from rltool.storage.documents import dump_yaml
 
@@ -17,6 +18,7 @@ class Result:
     finalists: list[Finalist]  # the winner first
     statuses: Counter[str]  # of the trials
     experiment: Path
+    notes: list[str]  # what casts doubt on it
 
     @property
     def command(self) -> list[str]:
@@ -24,16 +26,20 @@ class Result:
         return ["rltool", "train", "--config-dir", str(folder), f"experiment={name}"]
 
 
-def conclude(plan: Plan, finalists: list[Finalist], statuses: Counter[str]) -> Result:
-    ranked = sorted(finalists, key=_rank)
+def conclude(
+    plan: Plan, finalists: list[Finalist], statuses: Counter[str], tie: str | None
+) -> Result:
+    ranked = sorted(finalists, key=lambda each: _rank(each, plan.objective))
     winner = ranked[0]
-    if winner.score is None:
-        cause = next(each.cause for each in winner.outcomes.values() if each.score is None)
+    if winner.failures:
+        cause = winner.failures[0].cause
         raise UsageError(
             f"No settings finished on every fresh seed. The cause for {winner.name}: {cause}\n"
             "Narrow the search space, or add trials."
         )
-    result = Result(ranked, statuses, plan.directory / "conf/experiment" / f"{winner.name}.yaml")
+    notes = [note for note in (tie, note_on_mixed_code(plan.runs)) if note]
+    experiment = plan.directory / "conf/experiment" / f"{winner.name}.yaml"
+    result = Result(ranked, statuses, experiment, notes)
     if not result.experiment.exists():  # from an earlier call, and perhaps edited since
         _write_experiment(winner, result.experiment)
     write_json(
@@ -41,6 +47,8 @@ def conclude(plan: Plan, finalists: list[Finalist], statuses: Counter[str]) -> R
         {
             "winner": winner.name,
             "score": winner.score,
+            **plan.objective.fields(),
+            "notes": notes,
             "command": result.command,
             "trials": statuses,
             "search_seeds": [*plan.search_seeds],
@@ -48,7 +56,8 @@ def conclude(plan: Plan, finalists: list[Finalist], statuses: Counter[str]) -> R
             "finalists": {
                 each.name: {
                     "score": each.score,
-                    "scores": [each.outcomes[seed].score for seed in plan.fresh_seeds],
+                    "scores": [outcome.score for outcome in each.outcomes],
+                    "selection_score": each.selection_score,
                     "search_score": each.search_score,
                     "values": each.values,
                 }
@@ -59,9 +68,10 @@ def conclude(plan: Plan, finalists: list[Finalist], statuses: Counter[str]) -> R
     return result
 
 
-def _rank(finalist: Finalist) -> tuple[float, bool]:
-    """The highest score first. A trial that only ties with the start is no reason to change."""
-    return (math.inf, False) if finalist.score is None else (-finalist.score, bool(finalist.values))
+def _rank(finalist: Finalist, objective: Objective) -> tuple[float, bool]:
+    """The best first. A trial that only ties with the start is no reason to change."""
+    score = None if finalist.failures else finalist.selection_score
+    return -objective.merit(score), bool(finalist.values)
 
 
 def _write_experiment(winner: Finalist, file: Path) -> None:

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import logging
 import signal
 import time
 from collections.abc import Callable
@@ -13,11 +14,14 @@ from typing import Any, Protocol
 from rltool.experiments.outcomes import RunOutcome
 from rltool.experiments.tuning.plan import Plan
 from rltool.experiments.tuning.study import Study
+from rltool.experiments.tuning.ties import note_on_ties
 from rltool.runs import RunDirectory
+from rltool.storage.endings import failure_fields
 from rltool.trainers import Progress, Watcher, train
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 _FAILURES_TO_GIVE_UP = 3
+_TIES_TO_WARN_OF = 5
 
 
 class Listener(Protocol):
@@ -36,17 +40,35 @@ class Finalist:
     values: dict[str, str]
     config: dict[str, Any]
     search_score: float | None = None
-    outcomes: dict[int, RunOutcome] = field(default_factory=dict)  # by fresh seed
+    summaries: dict[int, dict[str, Any]] = field(default_factory=dict)  # by fresh seed
 
     @property
-    def scores(self) -> list[float]:
-        ordered = (self.outcomes[seed] for seed in sorted(self.outcomes))
-        return [outcome.score for outcome in ordered if outcome.score is not None]
+    def outcomes(self) -> list[RunOutcome]:
+        """On the final episodes, by seed. They are reported, and choose nothing."""
+        return [RunOutcome.of(self.summaries[seed]) for seed in sorted(self.summaries)]
 
     @property
     def score(self) -> float | None:
-        """None if any run has none: settings that diverge now and then do not win."""
-        return fmean(self.scores) if len(self.scores) == len(self.outcomes) else None
+        return _mean_score(self.outcomes)
+
+    @property
+    def selection_score(self) -> float | None:
+        """What the winner is chosen by: the same runs, on their selection episodes."""
+        return _mean_score([*map(RunOutcome.for_choosing, self.summaries.values())])
+
+    @property
+    def failures(self) -> list[RunOutcome]:
+        """One for each run that lacks a score. Settings that diverge now and then do not win."""
+        pairs = (
+            (RunOutcome.for_choosing(run), RunOutcome.of(run)) for run in self.summaries.values()
+        )
+        lost = ([outcome for outcome in pair if outcome.score is None] for pair in pairs)
+        return [outcomes[0] for outcomes in lost if outcomes]
+
+
+def _mean_score(outcomes: list[RunOutcome]) -> float | None:
+    scores = [outcome.score for outcome in outcomes if outcome.score is not None]
+    return fmean(scores) if len(scores) == len(outcomes) else None
 
 
 class Search(Watcher):
@@ -71,7 +93,7 @@ class Search(Watcher):
         while pending := [
             (finalist, seed)
             for finalist, seed in itertools.product(finalists, self._plan.fresh_seeds)
-            if seed not in finalist.outcomes
+            if seed not in finalist.summaries
         ]:
             were_free = [self._run_final(finalist, seed) for finalist, seed in pending]
             if not any(were_free):
@@ -92,6 +114,9 @@ class Search(Watcher):
         self.study.record(trial, outcome)
         self._listener.ended(f"trial-{trial.number}", outcome, values)
         statuses = self.study.statuses()
+        is_early = len(statuses) == _TIES_TO_WARN_OF < self._plan.settings.trials
+        if is_early and (note := note_on_ties(self._plan, self.study)):
+            logging.getLogger("rltool").warning("%s", note)
         # Where nothing ever works, the cause is not in the values that were drawn.
         if error and len(statuses) >= _FAILURES_TO_GIVE_UP and {*statuses} == {"failed"}:
             raise error
@@ -101,7 +126,8 @@ class Search(Watcher):
         scores, seeds = [], self._plan.search_seeds
         for seed in seeds:
             folder = self._folder("trials", f"trial-{trial.number}", seed)
-            outcome = _earlier_outcome(folder) or self._train(config, seed, folder)
+            summary = _earlier_summary(folder) or self._train(config, seed, folder)
+            outcome = RunOutcome.for_choosing(summary)
             if outcome.score is None:
                 return outcome
             scores.append(outcome.score)
@@ -133,26 +159,27 @@ class Search(Watcher):
         with self.study.reserved(f"final-{finalist.name}-{seed}") as is_mine:
             if is_mine:
                 folder = self._folder("finals", finalist.name, seed)
-                if (outcome := _earlier_outcome(folder)) is None:
+                if (summary := _earlier_summary(folder)) is None:
                     try:
-                        outcome = self._train(finalist.config, seed, folder)
+                        summary = self._train(finalist.config, seed, folder)
                     except Exception as error:
-                        outcome = RunOutcome.of_exception(error)
+                        summary = failure_fields(error)
+                    outcome = RunOutcome.of(summary)
                     self._listener.ended(f"{finalist.name} on fresh seed {seed}", outcome, {})
-                finalist.outcomes[seed] = outcome
+                finalist.summaries[seed] = summary
         return is_mine
 
     def _folder(self, stage: str, name: str, seed: int) -> Path:
         return self._plan.directory / stage / name / f"seed-{seed}"
 
-    def _train(self, config: dict[str, Any], seed: int, folder: Path) -> RunOutcome:
+    def _train(self, config: dict[str, Any], seed: int, folder: Path) -> dict[str, Any]:
         self._leave_if_dismissed()
         self._run_name = f"{folder.parent.name}, seed {seed}"
         gc.collect()  # the last run's agent, whose memory can be most of the machine's
         summary = train(config | {"seed": seed, "run_dir": str(folder), "resume": "auto"}, self)
         if summary["status"] == "interrupted":
             raise KeyboardInterrupt
-        return RunOutcome.of(summary)
+        return summary
 
     def _wait(self) -> None:
         self._leave_if_dismissed()
@@ -163,7 +190,7 @@ class Search(Watcher):
             raise KeyboardInterrupt
 
 
-def _earlier_outcome(folder: Path) -> RunOutcome | None:
+def _earlier_summary(folder: Path) -> dict[str, Any] | None:
     """None for a run that was cut short, which goes on. One that failed would only fail again."""
-    outcome = RunOutcome.of(RunDirectory.read_summary(folder))
-    return None if outcome.status == "unfinished" else outcome
+    summary = RunDirectory.read_summary(folder)
+    return None if RunOutcome.of(summary).status == "unfinished" else summary

@@ -12,12 +12,13 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 
 from rltool.config.catalog import SUFFIXES, Catalog
 from rltool.errors import UsageError, suggest
-from rltool.experiments.settings import is_number
+from rltool.experiments.settings import is_number, is_within
 from rltool.storage.documents import parse_yaml, read_handwritten_yaml
-from rltool.storage.flat import settings_of, spell
+from rltool.storage.flat import LABELS, settings_of, spell
 
 # Scores would not be comparable, or runs would collide.
 _FIXED = ("env", "env.id", "run_dir", "seed", "trainer.timesteps")
+_MEASURES = ("env.metrics", "eval_env", "trainer.metric", "trainer.metric_goal")
 _FORMS = "log(1e-5,1e-2), uniform(0,1), int(1,10), or a list of choices such as [32,64]"
 _MOST_COMBINATIONS = 100
 
@@ -130,7 +131,7 @@ def _entries(file: Path, catalog: Catalog, including: tuple[Path, ...]) -> dict[
 
 
 def _dimension(key: str, entry: Any) -> Choices | Interval:
-    if key in _FIXED:
+    if key in (*_FIXED, *LABELS) or is_within(key, *_MEASURES):
         raise UsageError(f"{key} is the same for a whole study. Set it with {key}=...")
     if isinstance(entry, list) and entry:
         return Choices([*dict.fromkeys(map(_typed, entry))])

@@ -85,7 +85,8 @@ class Study:
         return [trial.user_attrs["status"] for trial in self._trials(*_STATES.values())]
 
     def best_trials(self) -> list[Any]:
-        return sorted(self._trials(TrialState.COMPLETE), key=lambda trial: -trial.value)
+        merit = self._plan.objective.merit
+        return sorted(self._trials(TrialState.COMPLETE), key=lambda trial: -merit(trial.value))
 
     def _trials(self, *states: Any) -> list[Any]:
         return list(self._study.get_trials(deepcopy=False, states=states))
@@ -114,7 +115,7 @@ class Study:
         self._study = optuna.create_study(
             storage=self._storage,
             study_name=_NAME,
-            direction="maximize",
+            direction="maximize" if self._plan.objective.goal == "max" else "minimize",
             pruner=optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING),
             load_if_exists=True,
         )

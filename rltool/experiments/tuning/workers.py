@@ -12,19 +12,25 @@ from multiprocessing.connection import Connection
 
 import torch
 
+from rltool.experiments.edits import check_code_unchanged
 from rltool.experiments.tuning.plan import Plan
 from rltool.experiments.tuning.result import Result, conclude
 from rltool.experiments.tuning.search import Listener, Search
+from rltool.experiments.tuning.ties import note_on_ties
 from rltool.stdio import outlast_lost_output
 
 
 def tune(plan: Plan, listener: Listener) -> Result:
     """Starts the study in the plan's directory, or goes on with the one that is there."""
+    if not plan.pools_code:
+        check_code_unchanged(plan.runs, "study")
     search = Search(plan, listener)
     listener.started(plan, len(search.study.statuses()))
     with _other_workers(plan, listener):
         finalists = search.run()
-    return conclude(plan, finalists, Counter(search.study.statuses()))
+    return conclude(
+        plan, finalists, Counter(search.study.statuses()), note_on_ties(plan, search.study)
+    )
 
 
 @contextmanager
