@@ -43,6 +43,8 @@ class _Line:
         flags = {name: flag.takes for flag in self._command.flags for name in flag.names}
         if takes := flags.get(previous):
             return _spelt_out(takes, word)
+        if self._command.takes_eval_env and word.startswith(("eval_env.", "eval_env=")):
+            return (f"eval_{each}" for each in self.finish(word.removeprefix("eval_"), previous))
         if "=" in word:
             key, _, value = word.partition("=")
             *chosen, last = value.split(",")  # a sweep lists several
@@ -59,6 +61,8 @@ class _Line:
         """Each with the `=` or the dot that follows it."""
         command = self._command
         yield from (f"{key}=" for key in command.keys)
+        if command.takes_eval_env:
+            yield from ("eval_env=", "eval_env.")
         if command.borrows == "env":
             yield "env="
             if start.startswith("env."):
@@ -80,6 +84,8 @@ class _Line:
             return (*self._catalog.options(key), "none", *_paths(start, SUFFIXES))
         if key == "resume" and key in command.keys:
             return ("auto", *_spelt_out(command.keys[key], start))
+        if key == "policy" and key in command.keys:
+            return ("random", *_own_code(start))
         if key in command.keys:
             return command.keys[key]
         if command.borrows is None or (command.borrows == "env" and not key.startswith("env")):

@@ -34,6 +34,7 @@ class Command:
     keys: Mapping[str, Values] = field(default_factory=dict)  # its own `key=value` settings
     # The part of a run's config that it takes too. "saved" is what config.yaml holds: no groups.
     borrows: Literal["run", "env", "saved"] | None = None
+    takes_eval_env: bool = False
     flags: tuple[Flag, ...] = ()
     operands: Values = _ANY  # words that are neither settings nor flags
 
@@ -59,6 +60,7 @@ COMMANDS = {
             "hydra.launcher.n_jobs": _ANY,
         },
         borrows="run",
+        takes_eval_env=True,
         flags=(MULTIRUN, CFG, CONFIG_DIR),
     ),
     "eval": Command(
@@ -79,6 +81,7 @@ COMMANDS = {
             "render": _BOOLEAN,
         },
         borrows="env",
+        takes_eval_env=True,
     ),
     "check": Command(keys={"steps": _ANY, "seed": _ANY}, borrows="env", flags=(CONFIG_DIR,)),
     "compare": Command(
@@ -113,6 +116,7 @@ COMMANDS = {
             "config": "path",
         },
         borrows="run",
+        takes_eval_env=True,
         flags=(CONFIG_DIR,),
     ),
     "completion": Command(operands=SHELLS),

@@ -9,11 +9,14 @@ import pytest
 
 import rltool
 from rltool.cli import main
+from rltool.runs.code import changed_files
+from rltool.storage.archives import FORMAT_VERSION
 from tests.extras import names_a_missing_env
 from tests.resume.kit import summary_of
 from tests.resume.released import store
 
 STORED = Path(store.__file__).with_name("1")
+OF_FORMAT_2 = ("own-env", "sac")
 
 
 @pytest.fixture(autouse=True)
@@ -22,11 +25,16 @@ def users_folder(tmp_path, monkeypatch):
     store.copy_users_files()
 
 
-@pytest.fixture(params=store.RUNS)
+@pytest.fixture(params=[f"1/{name}" for name in store.RUNS] + [f"2/{name}" for name in OF_FORMAT_2])
 def run(request):
-    if names_a_missing_env(store.RUNS[request.param]):
+    stored = STORED.parent / request.param
+    if names_a_missing_env(store.RUNS[stored.name]):
         pytest.skip("its env is not installed")
-    return shutil.copytree(STORED / request.param, Path(request.param))
+    return shutil.copytree(stored, Path(stored.name))
+
+
+def test_a_run_of_the_current_format_is_stored():
+    assert STORED.with_name(str(FORMAT_VERSION)).is_dir()
 
 
 def expected_of(run):
@@ -67,3 +75,10 @@ def test_a_study_goes_on(capsys):
     shutil.copytree(STORED / "study", "study")
     assert main([*store.STUDY.split(), "trials=2"]) == 0
     assert "2 trials, 1 of them done" in capsys.readouterr().out
+
+
+def test_a_stored_record_of_code_still_tells_an_edit_from_none():
+    run = shutil.copytree(STORED.with_name("2") / "own-env", Path("own-env"))
+    assert changed_files(run) == []
+    Path("users_envs.py").write_text("edited")
+    assert changed_files(run) == ["users_envs.py"]

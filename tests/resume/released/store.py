@@ -1,6 +1,6 @@
 """Stores the tiny runs of a release, each with what it did, for test_released.py.
 
-With that release installed, and from a scratch folder, run: python store.py OUTPUT_FOLDER
+With that release installed, and from a scratch folder, run: python store.py OUTPUT [NAME ...]
 """
 
 import json
@@ -47,7 +47,7 @@ STUDY = (
     "trainer.eval_interval=0 trials=1 seeds=1 finalists=1 final_seeds=1 study=study search=none "
     "search.agent.gamma=[0.9,0.8]"
 )
-_LEFT_OUT = ("events.*", "provenance.json", ".lock*", "best.*")
+_LEFT_OUT = ("events.*", "provenance.json", ".lock*", "best.*", "saved_code")
 
 
 def plain(value):
@@ -102,6 +102,7 @@ def copy_users_files():
 
 if __name__ == "__main__":
     copy_users_files()
-    for each in RUNS:
+    for each in sys.argv[2:] or RUNS:
         store(each, Path(sys.argv[1]))
-    store_study(Path(sys.argv[1]))
+    if not sys.argv[2:]:
+        store_study(Path(sys.argv[1]))
