@@ -22,26 +22,28 @@ def run(arguments: Namespace) -> int:
     if arguments.cfg:
         print(job.as_yaml(), end="")
         return 0
-    summary = _train(job)
+    summary = train_on_display(job)
     if summary["run_dir"] is not None:  # under torchrun, only the first rank has one
-        _report(summary, job.config["trainer"]["timesteps"])
+        report(summary, job.config["trainer"]["timesteps"])
     # As a shell reports a process that the signal has ended.
     return 128 + signal.Signals[summary["reason"]] if summary["status"] == "interrupted" else 0
 
 
-def _train(job: Job) -> dict[str, Any]:
+def train_on_display(job: Job) -> dict[str, Any]:
     # Both import torch, which a mistake in the command line should not wait for.
     from rltool.cli.displays import display
     from rltool.trainers import train
 
-    about = {"preset": job.preset_label}
-    if job.experiment:
-        about["experiment"] = job.experiment
-    with display(about) as watcher:
+    with display(about(job)) as watcher:
         return train(job.config, watcher)
 
 
-def _report(summary: dict[str, Any], budget: int) -> None:
+def about(job: Job) -> dict[str, str]:
+    """The lines that composing adds to the list of what was built."""
+    return {"preset": job.preset_label} | ({"experiment": job.experiment} if job.experiment else {})
+
+
+def report(summary: dict[str, Any], budget: int) -> None:
     say()
     is_interrupted = summary["status"] == "interrupted"
     is_stopped = summary["status"] == "stopped"

@@ -86,6 +86,9 @@ class Composer:
                 options[key] = choose(
                     key, None if override.is_delete() else value, self.options(key)
                 )
+            elif key == "eval_env" and isinstance(value, str):
+                named = replace(override, key_or_group="eval_env.id")
+                settings.append(replace(named, type=OverrideType.FORCE_ADD))
             elif override.is_delete() or self._is_users_group(key):
                 settings.append(override)
             else:

@@ -4,6 +4,8 @@ Its public `compose` neither says which file set a value nor takes a source of c
 precedence needs both. tests/config/test_hydra_internals.py says what each name is relied on for.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, cast
@@ -15,6 +17,7 @@ from hydra._internal.defaults_list import DefaultsList, create_defaults_list
 from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigSource
+from hydra.version import VersionBase
 from omegaconf import DictConfig
 
 
@@ -39,6 +42,16 @@ class Loader(ConfigLoaderImpl):
 class _Repository(ConfigRepository):
     def __init__(self, source: ConfigSource) -> None:
         self.sources = [source, StructuredConfigSource("schema", "structured://")]
+
+
+@contextmanager
+def users_version_base_kept() -> Iterator[None]:
+    """It is global, and the process may be a Hydra app of the user's own."""
+    before = VersionBase.instance().version_base
+    try:
+        yield
+    finally:
+        VersionBase.instance().version_base = before
 
 
 def apply_override(override: Override, config: DictConfig) -> None:

@@ -1,6 +1,7 @@
 """One run's command line, composed and checked into plain data."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,11 +12,14 @@ from rltool.config.catalog import Catalog
 from rltool.config.composer import Composer
 from rltool.config.composition import Composition, hydra_errors_explained
 from rltool.config.hints import with_hints
+from rltool.config.hydra_internals import users_version_base_kept
+from rltool.config.keywords import as_overrides, plain_keywords, with_tuples
 from rltool.config.overrides import parse_override
 from rltool.config.plain import as_dict
 from rltool.errors import UnknownSetting, UsageError
 from rltool.storage.flat import flatten
 
+_NOW = "rltool.now"  # Resolvers are global, and a user's own Hydra app has one that is called now.
 _HYDRA_SETTINGS = "hydra.run.dir and, with -m, hydra.sweep.dir, hydra/launcher and hydra.launcher.*"
 
 
@@ -35,16 +39,23 @@ class Job:
         return f"# preset: {self.preset_label}\n{OmegaConf.to_yaml(self.config)}"
 
 
-def compose_job(arguments: Iterable[str], config_dirs: Iterable[str] = ()) -> Job:
+def compose_job(
+    arguments: Iterable[str], config_dirs: Iterable[str] = (), keywords: Mapping[str, Any] = {}
+) -> Job:
+    """`keywords` are settings from Python, which come after the arguments."""
     overrides = [parse_override(argument, sweeping=False) for argument in arguments]
-    composition = Composer(Catalog(config_dirs)).compose(overrides)
-    return check_job(composition, datetime.now(), sweeping=False)
+    plain = plain_keywords(keywords)
+    with users_version_base_kept():
+        composition = Composer(Catalog(config_dirs)).compose(overrides + as_overrides(plain))
+    return check_job(composition, datetime.now(), sweeping=False, keywords=plain)
 
 
-def check_job(composition: Composition, now: datetime, *, sweeping: bool) -> Job:
+def check_job(
+    composition: Composition, now: datetime, *, sweeping: bool, keywords: Mapping[str, Any] = {}
+) -> Job:
     """Fills in the defaults, then interpolates, so that `${agent.gamma}` needs no YAML."""
     with hydra_errors_explained():
-        config = as_dict(composition.config, throw_on_missing=True)
+        config = with_tuples(as_dict(composition.config, throw_on_missing=True), keywords)
     _apply_hydra_settings(config, sweeping)
     if sweeping and config.get("resume") not in (None, "auto"):
         raise UsageError("resume=RUN_DIR is for one run. With -m, set hydra.sweep.dir to go on.")
@@ -57,12 +68,21 @@ def check_job(composition: Composition, now: datetime, *, sweeping: bool) -> Job
     except UnknownSetting as error:
         raise with_hints(error, config, complete_config, composition.origins) from None
     if "${" in repr(config):
-        OmegaConf.register_new_resolver("now", lambda form: now.strftime(form), replace=True)
+        OmegaConf.register_new_resolver(_NOW, lambda form: now.strftime(form), replace=True)
         with hydra_errors_explained():
-            resolved = as_dict(OmegaConf.create(config), resolve=True, throw_on_missing=True)
-        config = complete_config(resolved)
+            unresolved = OmegaConf.create(_with_own_now(config))
+            resolved = as_dict(unresolved, resolve=True, throw_on_missing=True)
+        config = complete_config(with_tuples(resolved, keywords))
     preset, experiment, agent = map(composition.options.get, ("preset", "experiment", "agent"))
     return Job(config, preset, experiment, agent, composition.why_no_preset)
+
+
+def _with_own_now(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_own_now(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_own_now(item) for item in value]
+    return re.sub(r"(?<!\\)\$\{\s*now\s*:", f"${{{_NOW}:", value) if type(value) is str else value
 
 
 def _apply_hydra_settings(config: dict[str, Any], sweeping: bool) -> None:

@@ -24,7 +24,7 @@ def saved_layer(overrides: list[Override]) -> Layer | None:
         resume = None
     if not (file or resume or source):
         return None
-    from rltool.runs.saved_config import SavedConfig  # imports torch
+    from rltool.runs.saved_config import ASSEMBLED, SavedConfig  # imports torch
 
     trust = typed.get("trust") is True
     if resume:
@@ -43,7 +43,12 @@ def saved_layer(overrides: list[Override]) -> Layer | None:
                 source,
             )
         return None
-    values = {key: value for key, value in saved.adopt().items() if value is not None}
+    if saved.values.get(ASSEMBLED):
+        if file:
+            raise UsageError(f"{saved.file} only describes objects that were built in Python.")
+        return None
+    adopted = saved.adopt(trust or bool(file))  # Naming a config is asking to run its code.
+    values = {key: value for key, value in adopted.items() if value is not None}
     return Layer(OmegaConf.create(values), file=saved.file)
 
 

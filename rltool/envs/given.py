@@ -5,6 +5,7 @@ import functools
 import inspect
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
@@ -21,10 +22,9 @@ def env_section(given: Any) -> dict[str, Any]:
     """`given` is an id, a class, a function or an env, or a mapping with one of those as `id`."""
     section = dict(given) if isinstance(given, Mapping) else {"id": given}
     source = section.get("id")
-    is_partial = isinstance(source, functools.partial) and not source.args
-    if is_partial:
-        section["kwargs"] = source.keywords | dict(section.get("kwargs", {}))  # type: ignore[union-attr]
-        source = source.func  # type: ignore[union-attr]
+    if isinstance(source, functools.partial) and not source.args:
+        section["kwargs"] = source.keywords | dict(section.get("kwargs", {}))
+        source = source.func
     if not isinstance(source, str | None):
         section["id"] = _name(source, section)
     if isinstance(kwargs := section.get("kwargs"), Mapping):
@@ -56,12 +56,14 @@ def _name(source: Any, section: Mapping[str, Any]) -> str:
         )
     if find_interface(source, section.get("wrapper", "auto")) is None:
         raise UsageError(
-            f"env takes an id, a class, a function or an env, and a {type(source).__name__} is "
-            f"none of those. {known_interfaces()}"
+            f"env takes an id, a class, a function or an env, and this "
+            f"{type(source).__name__} is none of those. {known_interfaces()}"
         )
     if section.get("kwargs"):
         raise UsageError("This env is made already, so env.kwargs cannot apply. Give its class.")
-    return reference_to_env(source, is_used_itself=section.get("exclusive") is True)
+    if not (is_used_itself := section.get("exclusive") is True):
+        _warn_of_lost_edits(source)
+    return reference_to_env(source, is_used_itself)
 
 
 def reference_to_env(env: Any, is_used_itself: bool = False) -> str:
@@ -90,34 +92,33 @@ class EnvObject:
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A MuJoCo or Box2D env is copied by its constructor, which would undo the user's edits."""
-        attributes = [_copyable_attributes(layer) for layer in self._rebuilt_layers()]
+        attributes = [_copyable_attributes(layer) for layer in _rebuilt_layers(self.env)]
         return self.env, self._is_used_itself, attributes
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self.env, self._is_used_itself, attributes = state
-        for layer, own in zip(self._rebuilt_layers(), attributes, strict=True):
+        for layer, own in zip(_rebuilt_layers(self.env), attributes, strict=True):
             vars(layer).update(own)
 
-    def _rebuilt_layers(self) -> list[Any]:
-        return [layer for layer in layers_of(self.env) if is_rebuilt_by_pickle(layer)]
+
+def _rebuilt_layers(env: Any) -> list[Any]:
+    return [layer for layer in layers_of(env) if is_rebuilt_by_pickle(layer)]
 
 
 def _copyable_attributes(env: Any) -> dict[str, Any]:
     attributes = {}
     for name, value in vars(env).items():
-        try:
+        with suppress(Exception):
             copy.deepcopy(value, {id(env): env})
-        except Exception:
-            _warn_of_lost_edits(type(env).__name__, name)
-        else:
             attributes[name] = value
     return attributes
 
 
-@functools.cache
-def _warn_of_lost_edits(kind: str, attribute: str) -> None:
-    logging.getLogger("rltool").warning(
-        "%s.%s cannot be copied, so each copy has it as the constructor makes it. If you changed "
-        "it, give a function that makes the env.",
-        *(kind, attribute),
-    )
+def _warn_of_lost_edits(env: Any) -> None:
+    for layer in _rebuilt_layers(env):
+        if lost := sorted(vars(layer).keys() - _copyable_attributes(layer).keys()):
+            logging.getLogger("rltool").warning(
+                "Copies of this %s have their %s from its constructor. If you changed that, give "
+                "a function that makes the env.",
+                *(type(layer).__name__, ", ".join(lost)),
+            )

@@ -1,6 +1,7 @@
 """Objects from plain descriptions: `{"_target_": "rltool.models.MLP", "hidden": [64, 64]}`."""
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -8,6 +9,7 @@ from typing import Any, TypeAlias
 from rltool.errors import UsageError
 from rltool.settings import complete_arguments
 from rltool.storage.imports import locate, name_of, split_file_target
+from rltool.storage.objects import target_name
 
 Spec: TypeAlias = Any  # a class, its name, or a mapping of `_target_` and arguments
 
@@ -46,9 +48,19 @@ class Recipe:
         return {"_target_": self.name, **self.arguments}
 
     def __str__(self) -> str:
-        given = [f"{key}={value}" for key, value in self.arguments.items() if value is not None]
+        given = [
+            f"{key}={value}"
+            for key, value in self.arguments.items()
+            if value is not None and not self._is_off_by_default(key, value)
+        ]
         name = getattr(self.target, "__name__", self.name)
         return f"{name}({', '.join(given)})" if given else name
+
+    def _is_off_by_default(self, key: str, value: Any) -> bool:
+        if not isinstance(value, int | str) or value not in (0, "none"):
+            return False
+        parameter = inspect.signature(self.target).parameters.get(key)
+        return parameter is not None and parameter.default == value
 
 
 def split_spec(
@@ -66,6 +78,8 @@ def split_spec(
         raise UsageError(f"{section} must name a class or a function, not {named!r}.")
     if not isinstance(named, str):
         named = name_of(target)
+        if "<" in named or named.startswith("__main__"):  # No other process could import it.
+            named = target_name(target)
     elif in_file := split_file_target(named):
         named = f"{in_file[0]}:{in_file[1]}"
     return target, named, arguments

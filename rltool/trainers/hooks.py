@@ -23,6 +23,15 @@ class Hook:
     but only the first evaluates, and only its `wants_stop` counts.
     """
 
+    @property
+    def name(self) -> str:
+        """Checkpoints keep the hook's state under this."""
+        return type(self).__name__
+
+    def follows(self, method: str) -> bool:
+        """Whether the loop is to call that method."""
+        return getattr(type(self), method) is not getattr(Hook, method)
+
     def on_start(self, training: Training) -> None:
         """Training starts or goes on. If the run is resumed, its state has been loaded."""
 
@@ -74,7 +83,7 @@ class Hooks:
 
     def __init__(self, hooks: Sequence[Hook], training: Training) -> None:
         def calls(method: Callable[..., Any]) -> Calls:
-            users = [hook for hook in hooks if _overrides(hook, method)]
+            users = [hook for hook in hooks if hook.follows(method.__name__)]
             return Calls(partial(getattr(hook, method.__name__), training) for hook in users)
 
         self.on_start = calls(Hook.on_start)
@@ -86,9 +95,9 @@ class Hooks:
         self.on_end = calls(Hook.on_end)
         self._wants_stop = calls(Hook.wants_stop)
         self.may_stop_after_any_learning = any(
-            _overrides(hook, Hook.wants_stop) and _overrides(hook, method)
+            hook.follows("wants_stop") and hook.follows(method)
             for hook in hooks
-            for method in (Hook.after_step, Hook.after_episodes, Hook.after_learning)
+            for method in ("after_step", "after_episodes", "after_learning")
         )
         self._by_name = _by_name(hooks)
 
@@ -106,16 +115,11 @@ class Hooks:
                 hook.load_state_dict(state[name])
 
 
-def _overrides(hook: Hook, method: Callable[..., Any]) -> bool:
-    return getattr(type(hook), method.__name__) is not method
-
-
 def _by_name(hooks: Sequence[Hook]) -> dict[str, Hook]:
     """Numbers the hooks within their class, so that one of another class displaces no state."""
     counts: Counter[str] = Counter()
     named = {}
     for hook in hooks:
-        kind = type(hook).__name__
-        counts[kind] += 1
-        named[f"{kind} {counts[kind]}"] = hook
+        counts[hook.name] += 1
+        named[f"{hook.name} {counts[hook.name]}"] = hook
     return named

@@ -16,8 +16,11 @@ from rltool.rollouts.scopes import check_fit
 from rltool.runs import RunDirectory
 from rltool.storage.endings import failure_fields
 from rltool.trainers.agent_tracker import AgentTracker, by_name
+from rltool.trainers.callback_hook import hooks_of
+from rltool.trainers.callbacks import Callback
 from rltool.trainers.checkpointer import Checkpointer
 from rltool.trainers.curriculum import task_hooks
+from rltool.trainers.description import describe_objects
 from rltool.trainers.evaluation.run_evaluator import RunEvaluator
 from rltool.trainers.hooks import Hook, Hooks, Stop
 from rltool.trainers.metric_check import MetricCheck
@@ -50,6 +53,7 @@ class SequentialTrainer:
         evaluation_env: Any = None,
         run: RunDirectory | None = None,
         watcher: Watcher | None = None,
+        callbacks: Sequence[Callback | Hook] = (),
     ) -> None:
         self.settings = settings = self.Settings.of(cfg or {})
         named = by_name(agents)
@@ -65,14 +69,19 @@ class SequentialTrainer:
         else:
             evaluation_env = run = watcher = None
 
+        envs = [(env, self.env)]
+        if evaluation_env is not None and evaluation_env is not env:
+            envs.append((evaluation_env, wrap_env(evaluation_env)))
+        if run is not None and not run.has_config:
+            describe_objects(run, type(self), settings, named, envs)
         self._training = training = Training(named, self.env, settings, run)
         self._metric_check = MetricCheck(training)
-        self._hooks = Hooks(self._make_hooks(watcher), training)
+        self._hooks = Hooks(self._make_hooks(watcher) + hooks_of(callbacks, training), training)
         self._checkpointer, self._signals = Checkpointer(training), Signals()
         self._evaluates_on_training_env = evaluation_env is env
         self._evaluator: RunEvaluator | None = None
         if evaluation_env is not None:
-            played_on = self.env if evaluation_env is env else wrap_env(evaluation_env)
+            played_on = envs[-1][1]
             self._evaluator = RunEvaluator(self.agents, played_on, settings)
         eval_interval = settings.eval_interval
         if evaluation_env is env and not settings.stops_on_evaluations:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from rltool.envs.adapters.vector import VectorEnvs
+from rltool.envs.info_batches import as_batch
 from rltool.errors import UsageError
 from rltool.policy.players import Players, PolicyRows, assign_rows
 from rltool.rollouts.loop import run_steps
@@ -14,17 +16,22 @@ from rltool.trainers.training import Training
 
 
 class _LatestStep(Hook):
-    step: Any = None
+    """Takes the step's results at once, since an evaluation may move the env on."""
+
+    transition: Any = None
 
     def after_step(self, training: Training, step: Any) -> None:
-        self.step = step
+        env = training.env
+        info = env.info if isinstance(env, VectorEnvs) else as_batch(env.step_infos())
+        self.transition = *env.transition_of(step)[:-1], info
 
 
 class StepTrainer(SequentialTrainer):
     """Each call of `train` or `eval` takes one step of every env.
 
     Both return `(next_observation, reward, terminated, truncated, info)` as batches, or for a
-    multi-agent env as dicts of batches. `summary` is None until the run is over.
+    multi-agent env as dicts of batches. `info` is in a vector env's form. `summary` is None until
+    the run is over.
     """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -55,7 +62,7 @@ class StepTrainer(SequentialTrainer):
             self._start_training()
         self._iterate(1)
         self._end_if_over()
-        return self.env.transition_of(self._latest.step)
+        return self._latest.transition
 
     def eval(self) -> Any:
         """Acts deterministically and learns nothing. A change of mode starts fresh episodes."""
@@ -64,7 +71,7 @@ class StepTrainer(SequentialTrainer):
             self.env.reset(derive_seed(self.agents[0].seed, "evaluation"))
             self._is_training, self._players = False, Players(self._roles(), self.env)
         run_steps(self.env, self._players.act, self._show, 1)
-        return self.env.transition_of(self._latest.step)
+        return self._latest.transition
 
     def _start_training(self) -> None:
         self._start()
@@ -84,6 +91,6 @@ class StepTrainer(SequentialTrainer):
         ]
 
     def _show(self, observation: Any, acted: Any, step: Any) -> None:
-        self._latest.step = step
+        self._latest.after_step(self._training, step)
         if not self.settings.headless:
             render(self.env)

@@ -29,6 +29,7 @@ from rltool.storage.recipes import split_spec
 from rltool.trainers.evaluation.env import complete_eval_env, make_evaluation_env
 from rltool.trainers.evaluation.video import prepare_to_render
 from rltool.trainers.sequential import SequentialTrainer
+from rltool.trainers.setup.callbacks import complete_callbacks
 from rltool.trainers.setup.choice import AgentChoice, AgentSections, section_of
 from rltool.trainers.setup.plain_env import check_plain, check_plain_env
 from rltool.trainers.setup.resuming import with_saved_settings
@@ -61,6 +62,8 @@ class RunSettings(AgentSections):
     """Words to find the run by in `rltool runs`, as in [ablation,wide]."""
     note: Any = None
     """A remark. Like the tags, it makes no two runs differ, and may change on resume."""
+    callbacks: list[Spec] = field(default_factory=list)
+    """Classes derived from `rltool.Callback`: names, or `_target_` with arguments."""
     agents: dict[str, Any] = field(default_factory=dict)
     """In place of `agent` and its components: those of several, and their `scope`, by name."""
     env: dict[str, Any] = field(default_factory=dict)
@@ -87,6 +90,7 @@ def complete_config(config: Mapping[str, Any], made: Any = None) -> dict[str, An
         "run_dir": None if run.run_dir is None else str(run.run_dir),
         "init_from": run.init_from and _absolute(str(run.init_from)),
         **checked_labels(run.tags, run.note),
+        "callbacks": complete_callbacks(run.callbacks),
         "env": asdict(env),
         "trainer": _complete_trainer(run.trainer),
     }

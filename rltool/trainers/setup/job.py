@@ -23,6 +23,7 @@ from rltool.trainers.checkup.before_training import warn_of_mismatched_copies
 from rltool.trainers.evaluation.env import EvaluationEnvs, describe_changes
 from rltool.trainers.evaluation.video import prepare_to_render
 from rltool.trainers.progress import Watcher
+from rltool.trainers.setup.callbacks import build_callbacks
 from rltool.trainers.setup.config import complete_config, is_made_once, is_one_a_process
 from rltool.trainers.setup.metrics import try_metrics
 from rltool.trainers.setup.overview import describe_run
@@ -74,6 +75,8 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
         large = any(is_large(each) for agent in agents.values() for each in agent.policies)
         torch.set_num_threads(cores if large else 1)
         options: dict[str, Any] = {"watcher": watcher, "evaluation_env": env}
+        if config["callbacks"]:  # A user's own trainer may not take any.
+            options["callbacks"] = build_callbacks(config["callbacks"])
         if ranks.is_first:
             evaluation_envs = stack.enter_context(EvaluationEnvs(config, filming))
             options["evaluation_env"] = evaluation_envs.open(env, can_copy=not has_one_env)

@@ -13,7 +13,7 @@ def check_plain_env(env: Mapping[str, Any]) -> None:
     if type(given := env.get("id")) not in _SCALARS:
         raise UsageError(
             "env.id must be text, by which resuming and evaluating find the env again, not "
-            f"{given!r}.\n{_how_to_name(given)}"
+            f"{given!r}.\n{_how_to_name(given)} rltool.train takes it as it is."
         )
     check_plain(env.get("kwargs"), "env.kwargs")
 
@@ -31,7 +31,7 @@ def check_plain(value: Any, key: str) -> None:
         raise UsageError(
             f"{key} is of type {type(value).__name__}, and a run can save only dicts, lists, text, "
             "numbers, booleans and None.\nGive it as those, or name a function that makes it, as "
-            'in {"_target_": "numpy.load", "file": "table.npy"}.'
+            'in {"_target_": "numpy.load", "file": "table.npy"}. rltool.train takes it as it is.'
         )
 
 

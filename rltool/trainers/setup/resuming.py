@@ -15,9 +15,18 @@ from rltool.runs.upgrades import under_rules_of
 from rltool.storage.eval_env import merged
 from rltool.storage.flat import comparable_settings, settings_of, spell
 from rltool.storage.imports import is_same_target
+from rltool.storage.objects import is_reference
 from rltool.trainers.settings import TrainerSettings
 
-_CHANGEABLE = ("trainer", "device", "backend", "threads", "env.step_timeout_s", "env.snapshots")
+_CHANGEABLE = (
+    "trainer",
+    "device",
+    "backend",
+    "threads",
+    "env.step_timeout_s",
+    "env.snapshots",
+    "callbacks",
+)
 _MOST_NAMED = 5
 
 
@@ -35,7 +44,7 @@ def with_saved_settings(config: Mapping[str, Any]) -> Mapping[str, Any]:
             "is, copy it and resume the copy."
         )
     stored = SavedConfig.to_resume(str(folder), config.get("trust") is True)
-    saved = stored.adopt()
+    saved = stored.adopt(config.get("trust") is True)
     theirs, ours = (settings_of(each).get("agent") for each in (saved, config))
     # Its components would be refused first, and less clearly.
     if ours is not None and not is_same_target(theirs, ours):
@@ -57,7 +66,10 @@ def finished_summary(config: Mapping[str, Any]) -> dict[str, Any] | None:
     folder = Path(config["run_dir"]).expanduser()
     if not RunDirectory.holds_run(folder):
         return None
-    changes = differences(SavedConfig.open(folder).values, as_saved(config))
+    saved = SavedConfig.open(folder).values
+    changes = differences(saved, as_saved(config))
+    if _callback_names(saved) == _callback_names(config):
+        changes.pop("callbacks", None)
     if fixed := [text for key, text in changes.items() if not _is_changeable(key)]:
         raise _other_settings(folder, fixed)
     summary = RunDirectory.read_summary(folder)
@@ -73,6 +85,14 @@ def finished_summary(config: Mapping[str, Any]) -> dict[str, Any] | None:
             f".\nTo extend it, set trainer.timesteps above {summary['timesteps']}."
         )
     return None
+
+
+def _callback_names(config: Mapping[str, Any]) -> list[Any]:
+    """A callback object is the same callback after a run has changed its state."""
+    return [
+        each["_target_"].rpartition(":")[2] if is_reference(each["_target_"]) else each
+        for each in as_saved(config).get("callbacks", ())
+    ]
 
 
 def _other_settings(folder: Path, texts: list[str]) -> UsageError:
