@@ -23,8 +23,9 @@ from rltool.policy.shipping.wrappers import WrappedPolicy
 from rltool.runs.code import warn_of_changed_code
 from rltool.seeding import global_streams_seeded
 from rltool.storage.eval_env import evaluated_env, merged
-from rltool.storage.imports import locate, name_of, split_file_target
+from rltool.storage.imports import locate, split_file_target
 from rltool.storage.key_paths import with_keys_of
+from rltool.storage.objects import target_name
 from rltool.trainers.evaluation.baselines import RANDOM, RandomPlayer, RulePlayer
 from rltool.trainers.evaluation.checkpoint import make_env_for
 from rltool.trainers.evaluation.env import (
@@ -81,7 +82,7 @@ class Loaded(Contestant):
         players = Players(assign_rows(self._policy, backend, env), env)
         for name, policy in policies.items():
             group = env.places[name].group
-            check_same_bounds(policy.actions.layout, env.groups[group].actions.layout)
+            check_same_bounds(policy.actions.layout, env.groups[group].actions)
             env.use_actions(group, policy.actions)
         return players
 
@@ -134,7 +135,7 @@ class Rule(Baseline):
     @property
     def target(self) -> str:  # type: ignore[override]
         if not isinstance(self._given, str):
-            return name_of(self._given)
+            return target_name(self._given)
         in_file = split_file_target(self._given)
         return f"{in_file[0]}:{in_file[1]}" if in_file else self._given
 

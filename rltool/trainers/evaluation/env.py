@@ -15,10 +15,11 @@ from rltool.envs.groups import describe_spaces
 from rltool.errors import UsageError
 from rltool.policy.critic_state import split_layout
 from rltool.seeding import derive_seed, global_streams_seeded
-from rltool.spaces import Layout
+from rltool.spaces import ActionCodec, Layout
 from rltool.storage.eval_env import OF_TRAINING_ONLY, evaluated_env, names_another_env
 from rltool.storage.flat import flatten, spell
 from rltool.storage.key_paths import with_keys_of
+from rltool.storage.objects import is_reference
 from rltool.trainers.evaluation.evaluator import FINAL_SEED
 from rltool.trainers.evaluation.video import prepare_to_render
 
@@ -72,6 +73,8 @@ def describe_changes(changes: Mapping[str, Any], section: str) -> str:
         elif key == "wrappers":
             names = [each["_target_"] if isinstance(each, Mapping) else each for each in value]
             words.append(f"{section}.wrappers={spell([*map(short_name, names)])}")
+        elif key.endswith("._target_"):
+            words.append(f"{section}.{key.removesuffix('._target_')}={short_name(str(value))}")
         else:
             words.append(f"{section}.{key}={spell(value)}")
     return " ".join(words)
@@ -79,12 +82,20 @@ def describe_changes(changes: Mapping[str, Any], section: str) -> str:
 
 def short_name(name: str) -> str:
     file, _, attribute = name.rpartition(":")
+    if is_reference(name):
+        return attribute
     return f"{Path(file).name}:{attribute}" if file.endswith(".py") else name
 
 
-def check_same_bounds(trained: Layout, found: Layout) -> None:
-    """A policy's actions are fractions of their range, which must therefore be the same."""
-    for own, other in zip(trained.leaves, found.leaves, strict=True):
+def check_same_bounds(trained: Layout, found: ActionCodec) -> None:
+    """A policy's actions are fractions of their range, which must therefore be the same.
+
+    Where the env has no bounds, the policy brings those that `env.action_bounds` gave it.
+    """
+    for own, other in zip(trained.leaves, found.layout.leaves, strict=True):
+        is_open = own.label("action") in found.unbounded
+        if is_open and (other.low <= own.low).all() and (own.high <= other.high).all():
+            continue
         if not (np.allclose(own.low, other.low) and np.allclose(own.high, other.high)):
             raise UsageError(
                 f"The policy was trained on {own.label('action')} from {own.low} to "
@@ -103,13 +114,13 @@ class EvaluationEnvs:
 
     def open(self, training_env: BatchedEnv, can_copy: bool) -> BatchedEnv:
         """The env for selection. It is `training_env` itself where there must be no other."""
-        self._env = training_env
+        self._env = self._training_env = training_env
         if self._changes:
             self._check_copies(can_copy)
             self._warn_of_dropped_kwargs()
             with _in_eval_env():
                 self._env = self._make()
-            _check_fits(training_env, self._env)
+            _fit(training_env, self._env)
         elif can_copy:
             self._env = self._make()
         self._can_renew = self._env is not training_env and not self._settings.exclusive
@@ -121,6 +132,7 @@ class EvaluationEnvs:
             self._opened.close()
             env = make_env_for_seed(self._settings, FINAL_SEED, self._render_mode)
             self._env = self._opened.enter_context(env)
+            _fit(self._training_env, env)
         return self._env
 
     def _make(self) -> BatchedEnv:
@@ -160,7 +172,9 @@ class EvaluationEnvs:
         self._opened.close()
 
 
-def _check_fits(training_env: BatchedEnv, env: BatchedEnv) -> None:
+def _fit(training_env: BatchedEnv, env: BatchedEnv) -> None:
+    """From now on, `env` gets the very actions that `training_env` would."""
+
     def spaces(of: BatchedEnv, name: Any) -> tuple[Layout, Layout]:
         group = of.groups[of.places[name].group]
         return split_layout(group.observations).policy, group.actions.layout
@@ -177,7 +191,10 @@ def _check_fits(training_env: BatchedEnv, env: BatchedEnv) -> None:
         )
     with _in_eval_env():
         for name in env.places:
-            check_same_bounds(spaces(training_env, name)[1], spaces(env, name)[1])
+            group, trained = env.places[name].group, training_env.places[name].group
+            actions = training_env.groups[trained].actions
+            check_same_bounds(actions.layout, env.groups[group].actions)
+            env.use_actions(group, actions)
 
 
 @contextmanager

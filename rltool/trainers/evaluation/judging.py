@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from rltool.envs.factory.making import RenderMode
+from rltool.envs.given import env_section
 from rltool.errors import UsageError
 from rltool.runs import RunDirectory
 from rltool.runs.labels import checked_labels
 from rltool.settings import Count, Natural, checked
 from rltool.storage import write_atomically
+from rltool.storage.objects import holding
 from rltool.storage.outputs import check_output
 from rltool.trainers.evaluation.baseline_run import write_baseline_run
 from rltool.trainers.evaluation.contestants import Baseline, Contestant, contestant_for
@@ -27,6 +29,7 @@ _THE_RUNS: Mapping[str, Any] = {}
 
 
 @checked
+@holding()
 def evaluate(
     policy: Any,
     env: Any = None,
@@ -54,8 +57,8 @@ def evaluate(
     settings. A run needs none: it plays its own, with its `eval_env` unless that is None here.
     The other arguments are the settings of `rltool eval`.
     """
-    given = {} if env is None else dict(env)
-    changes = None if eval_env is None else dict(eval_env)
+    given = {} if env is None else env_section(env)
+    changes = None if eval_env is None else env_section(eval_env)
     refuse_copies(given, "env")
     refuse_copies(changes or {}, "eval_env")
     # A baseline's run is for comparing, so it plays as many episodes as a run's final score does.
