@@ -72,6 +72,8 @@ def ask_env_for_needs(agents: Sequence[Any], env: Any) -> None:
     for agent in agents:
         for name, shape in agent.watched_info.items():
             env.watch(name, shape)
+        for memory in agent.memories:
+            memory.use_env(env)
 
 
 def joint_player(players: Sequence[Any], env: BatchedEnv) -> Any:
