@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rltool.cli.output import counted, format_return, print_table, say, say_mean_return, stdout
 from rltool.cli.settings import read_settings
 from rltool.errors import UsageError
-from rltool.metrics import RETURN
+from rltool.metrics import RETURN, printable
 from rltool.storage import write_json
 from rltool.storage.outputs import check_output
 
@@ -91,11 +91,11 @@ def _say_scores(result: "Evaluation", is_trained: bool) -> None:
     actions = f", with {'deterministic' if result.deterministic else 'sampled'} actions"
     ends = min(result.returns), max(result.returns)
     say(f"Returns ran from {_span(ends)}{actions if is_trained else ''}.")
-    say(f"The env was {result.env}.")
+    say(f"The env was {printable(result.env)}.")
     if result.agent_returns:
         print_table((name, format_return(mean)) for name, mean in result.agent_returns.items())
     rows = [
-        (name, format_return(mean), _span(intervals[name]))
+        (printable(name), format_return(mean), _span(intervals[name]))
         for name, mean in result.metrics.items()
         if name != RETURN
     ]

@@ -65,6 +65,11 @@ class Dial(Luck):
         return observation, luck + float(action[0]), *rest
 
 
+class Jackpot(Luck):
+    def step(self, action):
+        return *super().step(action)[:4], {"is_success": True} if self.bonus else {}
+
+
 class Doubled(gymnasium.RewardWrapper):
     def reward(self, reward):
         return 2 * reward

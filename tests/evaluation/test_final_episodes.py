@@ -20,7 +20,7 @@ def curve(run_dir):
 @pytest.mark.parametrize("source", ["own", "global", "constructor", "counter"])
 def test_seeds_baselines_and_eval_all_play_the_same_final_episodes(train, source):
     env = {"kwargs": {"source": source}}
-    first = train(env=env, seed=0, run_dir="first")
+    first = train(env=env, seed=0, run_dir="first", agent={"learn_step": 8})
     second = train(env=env, seed=1, trainer={"timesteps": 8})
     env["id"] = judged.Luck
     others = [
@@ -92,3 +92,14 @@ def test_an_episode_that_is_cut_off_has_its_metrics_so_far():
     env = {"id": judged.Luck, "metrics": {"t": "sum"}}
     assert evaluate("random", env, max_episode_steps=2).metrics["t"] == 1 + 2
     assert evaluate("random", env).metrics["t"] == 1 + 2 + 3
+
+
+def test_a_misspelled_metric_is_named(caplog):
+    evaluate("random", {"id": judged.Luck, "metrics": {"tt": "sum"}}, episodes=1)
+    assert "env.metrics names tt, which no step's info gave" in caplog.text
+
+
+def test_a_checkpoint_that_never_succeeds_has_a_success_rate_of_zero(train):
+    train("Jackpot", env={"kwargs": {"bonus": 1}}, run_dir="run")
+    assert evaluate("run", episodes=1).metrics["is_success"] == 1
+    assert evaluate("run", {"kwargs": {"bonus": 0}}, episodes=1).metrics["is_success"] == 0

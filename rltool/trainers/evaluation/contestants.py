@@ -13,6 +13,7 @@ import torch
 from rltool.envs import BatchedEnv, EnvSettings, canonical_env_id
 from rltool.envs.factory.making import RenderMode
 from rltool.errors import UsageError
+from rltool.metrics import is_rate
 from rltool.policy import Policy
 from rltool.policy.placement import choose_backend
 from rltool.policy.players import Players, assign_rows, by_agent
@@ -20,12 +21,14 @@ from rltool.policy.shipping.loading import open_policy
 from rltool.policy.shipping.team import TrainedTeam
 from rltool.policy.shipping.trained import TrainedPolicy, policy_inside
 from rltool.policy.shipping.wrappers import WrappedPolicy
+from rltool.runs import RunDirectory
 from rltool.runs.code import warn_of_changed_code
 from rltool.seeding import global_streams_seeded
 from rltool.storage.eval_env import evaluated_env, merged
 from rltool.storage.imports import locate, split_file_target
 from rltool.storage.key_paths import with_keys_of
 from rltool.storage.objects import target_name
+from rltool.storage.signed_config import config_beside
 from rltool.trainers.evaluation.baselines import RANDOM, RandomPlayer, RulePlayer
 from rltool.trainers.evaluation.checkpoint import make_env_for
 from rltool.trainers.evaluation.env import (
@@ -67,6 +70,10 @@ class Contestant(ABC):
     def is_deterministic(self, wanted: bool | None) -> bool:
         return wanted is not False
 
+    def known_rates(self) -> list[str]:
+        """Metrics such as `is_success`, which an env may give only when an episode succeeds."""
+        return []
+
     @abstractmethod
     def player(self, env: BatchedEnv, view: EnvView) -> Player: ...
 
@@ -94,6 +101,11 @@ class Stored(Loaded):
 
     def guarded(self) -> AbstractContextManager[None]:
         return self._opened.checkpoint.guarded()
+
+    def known_rates(self) -> list[str]:
+        config = config_beside(self._opened.checkpoint.path)
+        metrics = config and RunDirectory.read_summary(config.parent).get("metrics")
+        return [*filter(is_rate, metrics)] if isinstance(metrics, dict) else []
 
     def make_env(
         self, env: Section, eval_env: Section | None, seed: int, mode: RenderMode

@@ -36,6 +36,7 @@ class Evaluation:
     agent_returns: dict[str, float] = field(default_factory=dict)
     numbers: list[dict[str, float]] = field(default_factory=list)  # each episode's, from `info`
     env: str = ""  # in words, where the env was made for this evaluation
+    rates: list[str] = field(default_factory=list)  # known to be given, and so 0 if never seen
 
     @property
     def mean_return(self) -> float:
@@ -48,7 +49,7 @@ class Evaluation:
     @property
     def metrics(self) -> dict[str, float]:
         """The mean over the episodes of `return`, `length` and each number in `info`."""
-        return mean_metrics(self._episodes())
+        return mean_metrics(self._episodes(), self.rates)
 
     @property
     def interval(self) -> Interval | None:
@@ -81,7 +82,8 @@ class Evaluation:
 
     def as_dict(self) -> dict[str, Any]:
         intervals = {name: ends and list(ends) for name, ends in self.intervals.items()}
-        return self.scores() | {"intervals": intervals} | asdict(self)
+        fields = {key: value for key, value in asdict(self).items() if key != "rates"}
+        return self.scores() | {"intervals": intervals} | fields
 
 
 def _interval(name: str, values: list[float]) -> Interval | None:

@@ -1,14 +1,17 @@
 """Judges any policy on any env: `rltool.evaluate`, and what `rltool eval` runs."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rltool.envs import BatchedEnv
 from rltool.envs.factory.making import RenderMode
 from rltool.envs.given import env_section
 from rltool.errors import UsageError
+from rltool.metrics import listed
 from rltool.runs import RunDirectory
 from rltool.runs.labels import checked_labels
 from rltool.settings import Count, Natural, checked
@@ -92,6 +95,7 @@ def evaluate(
             shown_episodes=video_episodes or 1,
             on_episode=on_episode,
         )
+        _warn_of_unseen_metrics(played_on)
         if run_dir is not None and isinstance(contestant, Baseline):
             write_baseline_run(run_dir, contestant, result, max_episode_steps, labels)
         if steps is not None:
@@ -99,7 +103,7 @@ def evaluate(
         if film and clip:
             with write_atomically(film) as scratch:
                 scratch.write_bytes(clip.encode())
-    return replace(result, env=in_words)
+    return replace(result, env=in_words, rates=[] if "id" in given else contestant.known_rates())
 
 
 @checked
@@ -133,6 +137,14 @@ def evaluate_checkpoint(
         vec_normalize=vec_normalize,
         on_episode=on_episode,
     )
+
+
+def _warn_of_unseen_metrics(env: BatchedEnv) -> None:
+    if unseen := [key for key in env.reduced_metrics if not env.reductions.has_seen(key)]:
+        logging.getLogger("rltool").warning(
+            "env.metrics names %s, which no step's info gave. rltool check lists those it gives.",
+            listed(unseen),
+        )
 
 
 def _check_watching(video: Path | None, filmed: int | None, episodes: int, render: bool) -> None:
