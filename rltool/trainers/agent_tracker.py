@@ -13,7 +13,7 @@ from rltool.metrics import RETURN, Objective, evaluation_tag, metric_name, print
 from rltool.runs import RunDirectory
 from rltool.storage.states import arrays_in, check_same_shapes
 from rltool.trainers.evaluation.evaluator import Evaluation
-from rltool.trainers.evaluation.run_evaluator import Weights, weights_of
+from rltool.trainers.evaluation.run_evaluator import weights_as_text
 from rltool.trainers.evaluation.video import Clip
 from rltool.trainers.meters import Averages
 from rltool.trainers.metric_means import MetricMeans
@@ -43,7 +43,7 @@ class AgentTracker:
         self._best: dict[str, float] = {}  # The metrics of the evaluation that chose `best`.
         self._best_was_chosen_by = objective
         self.evaluations_since_best = 0
-        self.best_weights: Weights | None = None  # They are kept here where no run keeps them.
+        self.best_weights: str | None = None  # They are kept here where no run keeps them.
         self.final_scores: dict[str, Any] = {}  # A finished run's replace the latest evaluation's.
         self._notices: set[str] = set()
 
@@ -119,7 +119,7 @@ class AgentTracker:
         if is_better or value == best:
             self._best = self.evaluated_metrics
             self.save("best")
-            self.best_weights = None if self.run else weights_of(self.agent)
+            self.best_weights = None if self.run else weights_as_text(self.agent)
 
     def _notice(self, text: str) -> None:
         if text not in self._notices and self.agent.ranks.is_first:
@@ -204,6 +204,7 @@ class AgentTracker:
             "learned_at": self._learned_at,
             "first_timestep": self._first_timestep,
             "best": self._best,
+            "best_weights": self.best_weights,
             "objective": self._best_was_chosen_by.fields(),
             "evaluated_at": self._evaluated_at,
             "metric_means": self.metric_means.state_dict(),
@@ -224,6 +225,7 @@ class AgentTracker:
             self.metric_means.load_state_dict(state["metric_means"])
         elif state["best_return"] is not None:  # The first release knew no other metric.
             self._best = {RETURN: state["best_return"]}
+        self.best_weights = state.get("best_weights")
         self.evaluations_since_best = state["evaluations_since_best"]
         self.evaluation = state["evaluation"] and Evaluation(**state["evaluation"])
         self.averages.load_state_dict(state["averages"])

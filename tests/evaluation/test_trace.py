@@ -93,7 +93,9 @@ def test_only_an_untouched_trace_is_replaced():
 def test_an_image_is_refused_before_the_first_step():
     class Camera(judged.Luck):
         observation_space = gymnasium.spaces.Box(0, 255, (1000, 1000, 3), np.uint8)
-        reset = None
+
+        def reset(self, *, seed=None, options=None):
+            pytest.fail("The env was played.")
 
     with pytest.raises(UsageError, match=r"up to 2,000 .* has 3,000,000"):
         traced("random", Camera)

@@ -199,7 +199,7 @@ def test_the_shipped_experiment_leaves_a_run_for_each_agent(tmp_path, capfd):
         "ddpg": 10,
     }
     assert len({each["seed"] for each in agents.values()}) == 3
-    result = evaluate_checkpoint(tmp_path / "td3", episodes=1, seed=agents["sac"]["seed"])
+    result = evaluate_checkpoint(tmp_path / "td3", episodes=1)
     assert result.mean_return == pytest.approx(agents["td3"]["mean_return"])
 
 

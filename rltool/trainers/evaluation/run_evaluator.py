@@ -4,13 +4,16 @@ Selection episodes follow from the run's seed. They draw the curve, choose the b
 meet stop rules. Final episodes choose nothing, and are the same for every run.
 """
 
+import base64
 import copy
+import io
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 
 from rltool.arrays import to_numpy
 from rltool.envs import BatchedEnv
@@ -69,7 +72,7 @@ class RunEvaluator:
             best: Evaluation | None = last
             if (weights := _best_weights(tracker)) is None:
                 best = None
-            elif not _are_equal(weights, weights_of(tracker.agent)):
+            elif not _are_equal(weights, _weights_of(tracker.agent)):
                 with _playing_with(tracker.agent, weights):
                     best = self._play_final(index, before_step)
             tracker.final_scores = last.scores() | {
@@ -94,15 +97,23 @@ def render(env: Any) -> None:
         env.render()
 
 
-def weights_of(agent: Any) -> Weights:
-    """A copy."""
-    return copy.deepcopy([policy.state_dict() for policy in agent.policies])
+def _weights_of(agent: Any) -> Weights:
+    return [policy.state_dict() for policy in agent.policies]
+
+
+def weights_as_text(agent: Any) -> str:
+    """For a trainer's state, which is plain data."""
+    torch.save(_weights_of(agent), file := io.BytesIO())
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def _best_weights(tracker: "AgentTracker") -> Weights | None:
     """From the file where there is one, since that is what the user will load."""
     if tracker.run is None:
-        return tracker.best_weights
+        if tracker.best_weights is None:
+            return None
+        file = io.BytesIO(base64.b64decode(tracker.best_weights))
+        return list(torch.load(file, "cpu", weights_only=True))
     try:
         saved = Checkpoint.read(checkpoint_path(tracker.run.path, "best"))
     except UsageError as error:
@@ -123,7 +134,7 @@ def _playing_with(agent: Any, weights: Weights) -> Iterator[None]:
         for policy, state in zip(agent.policies, states, strict=True):
             policy.load_state_dict(state)
 
-    own = weights_of(agent)
+    own = copy.deepcopy(_weights_of(agent))
     try:
         load(weights)
         yield
