@@ -9,6 +9,24 @@ from rltool.arrays import to_numpy
 from rltool.errors import UsageError
 
 
+def method_finder(env: Any) -> Callable[[str], Any]:
+    """Gives the methods of a Gymnasium env or of a batched one by name, and None for no method."""
+    if hasattr(env, "has_wrapper_attr"):
+        return lambda name: env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+    twin = env.for_each_copy(_twin_of_vector)[0]
+    return env.attribute if twin is None else method_finder(twin)
+
+
+def _twin_of_vector(env: Any) -> Any:
+    """A worker of Gymnasium's would end at the error that a trial call may raise in it."""
+    from gymnasium.vector import AsyncVectorEnv
+
+    if not isinstance(inner := getattr(env, "unwrapped", None), AsyncVectorEnv):
+        return None
+    with inner.env_fns[0]() as twin:
+        return twin
+
+
 class ReadsInfo(UsageError):
     def __init__(self, method: str, key: Any) -> None:
         self.method, self.key = method, key

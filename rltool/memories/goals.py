@@ -187,7 +187,7 @@ class GoalRules:
 def _nearby(achieved: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Three pairs: a rounding error further apart than this one, itself, and that much nearer."""
     error = np.zeros_like(achieved)
-    if achieved.dtype.kind == "f" and (achieved % 1).any():  # Whole numbers are stored exactly.
+    if achieved.dtype.kind == "f":
         error = _ROUNDING * np.maximum(abs(achieved), abs(desired)) * np.sign(desired - achieved)
     return np.array([achieved - error, achieved, achieved + error]), np.array([desired] * 3)
 

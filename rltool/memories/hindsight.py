@@ -3,7 +3,6 @@
 Goals are replaced as steps are drawn, so the memory holds each step once, as it happened.
 """
 
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ import torch
 from rltool.errors import UsageError
 from rltool.memories.draw import Draw
 from rltool.memories.episodes import EpisodeIndex
+from rltool.memories.goal_methods import method_finder
 from rltool.memories.goals import DESIRED, NEXT_ACHIEVED, NEXT_DESIRED, ExtraReward, GoalRules
 from rltool.memories.priorities import Priorities
 from rltool.memories.random import RandomMemory
@@ -52,10 +52,7 @@ class HindsightMemory(RandomMemory):
         """Takes the rules from a Gymnasium env, or from a batched one."""
         space = env.observation_space
         space = space["policy"] if getattr(env, "critic_only", False) else space
-        find = (
-            partial(_wrapped_attribute, env) if hasattr(env, "has_wrapper_attr") else env.attribute
-        )
-        observations = Layout.of(space, "observation")
+        find, observations = method_finder(env), Layout.of(space, "observation")
         self._rules = GoalRules(find, observations, self.extra_reward, self.terminal_reward)
 
     def check_steps(self) -> None:
@@ -163,7 +160,3 @@ class HindsightMemory(RandomMemory):
         self._episodes, self._checked_steps = None, state.get("checked_steps", 0)
         if self._rules is not None:
             self._rules.forget_methods()
-
-
-def _wrapped_attribute(env: Any, name: str) -> Any:
-    return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None

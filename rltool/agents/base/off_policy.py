@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from rltool.agents.base.components import Components, is_a, setting_of
 from rltool.arrays import Array, Observation, like
 from rltool.errors import UsageError
 from rltool.functional import weighted_mean
-from rltool.memories import FrameMemory
+from rltool.memories import FrameMemory, HindsightMemory
 from rltool.memories.draw import Draw
+from rltool.memories.goals import goal_leaves
 from rltool.models import Head
 from rltool.noises import draw_positive
 from rltool.policy.encoder import Features
@@ -85,6 +87,13 @@ class OffPolicyAgent(Agent):
                 f"{actions.unbounded[0]} lacks them.\nSupply them with "
                 "env.action_bounds=[low,high], or use agent=ppo."
             )
+        if is_a(components.memory, HindsightMemory):
+            goal_leaves(observations)
+            if getattr(settings, "asymmetric_critic", False):
+                raise UsageError(
+                    "memory=hindsight cannot replace a goal inside the critic's own state.\n"
+                    "Leave agent.asymmetric_critic out."
+                )
         if is_a(components.memory, FrameMemory) and observations.leaves[0].path:
             raise UsageError(f"memory=frames takes one array, not observations of {observations}.")
         shape = setting_of(components.memory, "state_shape", observations.leaves[0].shape)
@@ -169,11 +178,12 @@ class OffPolicyAgent(Agent):
         if self.updates and fresh * memory.num_envs < self._TIMESTEPS_BETWEEN_SCALINGS:
             return
         self._scaled_steps, fresh = memory.steps, min(fresh, memory.filled)
-        valid = memory.latest("valid", fresh)
-        self.update_scalers(lambda name: memory.latest(name, fresh)[valid])
+        latest = partial(memory.latest_as_learned, steps=fresh)
+        valid = latest("valid")
+        self.update_scalers(lambda name: latest(name)[valid])
         if self.reward_scaler is not None:
-            ended = memory.latest("terminated", fresh) | memory.latest("truncated", fresh)
-            self.reward_scaler.update(memory.latest("reward", fresh), ended, valid)
+            ended = latest("terminated") | latest("truncated")
+            self.reward_scaler.update(latest("reward"), ended, valid)
 
     def transitions(self, draw: Draw) -> Transitions:
         """In a gradient step: one minibatch of the draw, gathered, scaled and encoded."""

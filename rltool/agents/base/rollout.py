@@ -8,7 +8,7 @@ from rltool.agents.base.agent import Agent
 from rltool.agents.base.components import Components, is_a, setting_of, usual_model
 from rltool.agents.base.minibatches import Minibatches
 from rltool.errors import UsageError
-from rltool.memories import FrameMemory
+from rltool.memories import FrameMemory, HindsightMemory
 from rltool.models import Head, StochasticHead
 from rltool.models.model import usual_head
 from rltool.spaces import ActionCodec, Layout
@@ -42,6 +42,12 @@ class RolloutAgent(Agent):
         cls, settings: Any, components: Components, observations: Layout, actions: ActionCodec
     ) -> None:
         memory = components.memory
+        if is_a(memory, HindsightMemory):
+            raise UsageError(
+                f"{cls.__name__} learns only from what its policy did for the real goal, and "
+                "memory=hindsight replays old steps under other goals.\nUse an off-policy agent: "
+                "dqn for discrete actions, sac for continuous ones."
+            )
         replays = setting_of(memory, "n_step", 1) > 1 or setting_of(memory, "priorities")
         if replays or is_a(memory, FrameMemory):
             raise UsageError(
