@@ -75,9 +75,8 @@ def _report(plan: "Plan", result: "Result") -> None:
     tally = ", ".join(f"{count} {status}" for status, count in result.statuses.most_common())
     say(f"\n{counted(result.statuses.total(), 'trial')}: {tally}.\n")
     fresh = counted(len(plan.fresh_seeds), "fresh seed")
-    header = ["", f"on {fresh}", "std", "chosen by", "in the search"]
+    header = ["", f"on {fresh}", "std", "on their selection episodes", "in the search"]
     print_table(map(_row, result.finalists), header)
-    say(("\n  The finalists are chosen on other episodes than those of the first column.", "dim"))
     for note in result.notes:
         say("\n", (note, "yellow"))
     metric = plan.objective.metric

@@ -57,7 +57,7 @@ def final_metrics(summary: Mapping[str, Any]) -> dict[str, float]:
 
 
 def selection_metrics(summary: Mapping[str, Any]) -> dict[str, float]:
-    """The first release played one set of episodes, which are today's selection episodes."""
+    """The first release played only one set of episodes, which then has to serve for both."""
     return _finite(summary.get("selection")) or final_metrics(summary)
 
 

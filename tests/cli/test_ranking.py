@@ -1,5 +1,6 @@
 """Sweeps, searches and comparisons of real runs: by a metric, and after an edit of the code."""
 
+import importlib
 import json
 import shutil
 import sys
@@ -9,6 +10,8 @@ import optuna
 import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
+from rltool import train
+from rltool.experiments.comparing.comparison import compare
 from tests.cli.test_tune import SEARCH, result
 from tests.experiments import dial
 
@@ -75,6 +78,16 @@ def test_a_trials_score_is_not_from_the_final_episodes(tune, summary):
     run, trial = summary("study/trials/trial-0/seed-0"), result()["finalists"]["trial-0"]
     assert trial["search_score"] == run["selection"]["return"] != run["mean_return"]
     assert trial["score"] == run["mean_return"] != trial["selection_score"]
+
+
+def test_a_study_of_the_first_release_goes_on_with_a_note(tune):
+    tune("trials=1", "seeds=1")
+    for file in Path("study").glob("*/*/*/summary.json"):
+        later = ("final_seed", "selection", "metrics", "metric", "metric_goal")
+        summary = json.loads(file.read_text())
+        file.write_text(json.dumps({key: summary[key] for key in summary if key not in later}))
+    assert "An earlier release made" in tune("trials=2", "seeds=1").out
+    assert result()["finalists"]["start"]["selection_score"] == pytest.approx(0.3)
 
 
 def test_a_search_in_which_all_score_the_same_says_so_early_and_at_its_end(tune):
@@ -167,6 +180,17 @@ def test_tags_split_no_group_and_a_saved_baseline_joins_it(rltool):
     assert first.split()[1:5] == ["A2C", "2", "2", "1"]
     assert second.split()[1:5] == ["random", "-", "baseline", "1"]
     assert "different" not in out
+
+
+def test_runs_from_python_join_those_of_the_command_line(rltool, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    imported = importlib.import_module("dial").Dial
+    rltool("train", *RUN, "run_dir=runs/typed")
+    train(*RUN[1:], env=imported, seed=1, run_dir="runs/class", quiet=True)
+    train(*RUN[1:], env=imported(0.7), run_dir="runs/object", quiet=True)
+    of_object, of_class = compare([Path("runs")]).rankings
+    assert (of_class.env, [group.seeds for group in of_class.groups]) == ("dial.py:Dial", [2])
+    assert (of_object.env.partition("#")[0], of_object.groups[0].iqm) == ("Dial", 1)
 
 
 def test_an_exclusive_evaluation_env_allows_one_run_at_a_time(tune, sweep):

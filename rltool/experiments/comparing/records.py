@@ -1,7 +1,7 @@
 """Finds run directories, and reads what a comparison needs from each."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from rltool.metrics import Objective
 from rltool.runs.code import code_hashes
 from rltool.storage.documents import read_json, read_yaml
 from rltool.storage.flat import comparable_settings, spell
+from rltool.storage.objects import is_reference
 from rltool.storage.summaries import FINISHED, STATUSES
 
 _RUN_FILES = {"config.yaml", "metrics.jsonl", "summary.json"}
@@ -103,11 +104,12 @@ def _find(folders: Iterable[Path]) -> tuple[list[Path], list[LeftOut]]:
 
 def _setup(path: Path, config: dict[str, Any]) -> Setup:
     files: set[str] = set()
+    code = code_hashes(path)
 
     def spelled(settings: Mapping[str, Any]) -> dict[str, str]:
         # Null counts as absent, so that a version which adds an optional setting splits no group.
         return {
-            key: spell(_without_folders(value, files))
+            key: spell(_with_short_names(value, code, files))
             for key, value in settings.items()
             if value is not None and key not in _NOT_SETTINGS
         }
@@ -119,7 +121,7 @@ def _setup(path: Path, config: dict[str, Any]) -> Setup:
     except (TypeError, AttributeError, KeyError, ValueError):
         raise UsageError("config.yaml has a damaged env or eval_env") from None
     seed, written_at = spell(config.get("seed")), (path / "config.yaml").stat().st_mtime
-    return Setup(settings, env, seed, code_hashes(path), frozenset(files), written_at)
+    return Setup(settings, env, seed, code, frozenset(files), written_at)
 
 
 def _read(path: Path, setup: Setup, tag_of: Callable[[str], str]) -> Run | LeftOut:
@@ -155,13 +157,22 @@ def _read_summary(file: Path) -> dict[str, Any]:
     return summary
 
 
-def _without_folders(value: Any, files: set[str]) -> Any:
-    """`my_env.py:MyEnv` is the same wherever its project lay. Adds the paths to `files`."""
+def _with_short_names(value: Any, own_files: Collection[str], paths: set[str]) -> Any:
+    """`my_env.py:MyEnv` is the same wherever its project lay, and the same as `my_env:MyEnv`,
+    which is how a run from Python names it. Adds the files' whole paths to `paths`.
+    """
     if isinstance(value, dict):
-        return {key: _without_folders(item, files) for key, item in value.items()}
+        return {key: _with_short_names(item, own_files, paths) for key, item in value.items()}
     if isinstance(value, list):
-        return [_without_folders(item, files) for item in value]
-    if isinstance(value, str) and (file := value.rpartition(":")[0]).endswith(".py"):
-        files.add(os.path.normpath(file))
-        return Path(file).name + value.removeprefix(file)
+        return [_with_short_names(item, own_files, paths) for item in value]
+    if not isinstance(value, str):
+        return value
+    place, _, name = value.rpartition(":")
+    if is_reference(value):
+        return f"{name}#{place.partition('#')[2]}"
+    if place.endswith(".py"):
+        paths.add(os.path.normpath(place))
+        return f"{Path(place).name}:{name}"
+    if (file := f"{place.replace('.', '/')}.py") in own_files:
+        return f"{Path(file).name}:{name}"
     return value

@@ -9,8 +9,10 @@ from rltool.experiments.edits import note_on_mixed_code
 from rltool.experiments.tuning.plan import Plan
 from rltool.experiments.tuning.search import Finalist
 from rltool.metrics import Objective
+from rltool.runs import RunDirectory
 from rltool.storage import write_atomically, write_json
 from rltool.storage.documents import dump_yaml
+from rltool.storage.summaries import FINISHED
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def conclude(
             f"No settings finished on every fresh seed. The cause for {winner.name}: {cause}\n"
             "Narrow the search space, or add trials."
         )
-    notes = [note for note in (tie, note_on_mixed_code(plan.runs)) if note]
+    notes = [note for note in (tie, note_on_mixed_code(plan.runs), _on_old_runs(plan)) if note]
     experiment = plan.directory / "conf/experiment" / f"{winner.name}.yaml"
     result = Result(ranked, statuses, experiment, notes)
     if not result.experiment.exists():  # from an earlier call, and perhaps edited since
@@ -66,6 +68,16 @@ def conclude(
         },
     )
     return result
+
+
+def _on_old_runs(plan: Plan) -> str | None:
+    summaries = map(RunDirectory.read_summary, plan.runs)
+    if any(each.get("status") in FINISHED and "final_seed" not in each for each in summaries):
+        return (
+            "An earlier release made some of these runs. It scored them on other episodes, and "
+            "chose by the same ones, so the ranking has more luck in it than that of a new study."
+        )
+    return None
 
 
 def _rank(finalist: Finalist, objective: Objective) -> tuple[float, bool]:
