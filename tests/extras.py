@@ -8,6 +8,8 @@ import pytest
 _HAS = {
     "dm_control/": find_spec("dm_control") is not None,
     "LunarLander": find_spec("Box2D") is not None,
+    "Fetch": find_spec("gymnasium_robotics") is not None,
+    "parking-v0": find_spec("highway_env") is not None,
     "Taxi-v4": "Taxi-v4" in gymnasium.registry,
 }
 needs_dm_control = pytest.mark.skipif(not _HAS["dm_control/"], reason="needs the dm-control extra")

@@ -33,7 +33,7 @@ def bench():
         patch.syspath_prepend(BENCHMARKS)
         names = ("run", "workloads", "results", "report", "memory", "sections.speed")
         names += ("learning.matrix", "learning.defaults", "learning.sweeps", "learning.published")
-        names += ("learning.peer", "learning.shortfalls")
+        names += ("learning.peer", "learning.shortfalls", "goals")
         yield SimpleNamespace(**{name.split(".")[-1]: import_module(name) for name in names})
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(BENCHMARKS)):
@@ -185,6 +185,7 @@ def test_every_row_of_the_results_is_a_preset(bench, monkeypatch):
         for agent in each.agents.split(",")
         for env in each.envs.split(",")
     }
+    rows |= {("sac", env) for env in bench.goals.ENVS}
     presets = Path("conf/preset")
     files = [file.relative_to(presets).with_suffix("").parts for file in presets.rglob("*.yaml")]
     assert rows == {(agent, "/".join(env)) for agent, *env in files if env != ["ALE"]}
