@@ -109,10 +109,11 @@ class GoalRules:
                 ):
                     raise RewardMismatch(float(given[place]), float(rewards[place]))
         terminated = read(ring, "terminated", entries)
-        for place in (self._ends(achieved, goals, rewards) & ~terminated).nonzero()[0]:
-            nearby = _nearby(achieved[place], goals[place])
-            if self._ends(*nearby, self._rewards(*nearby)).all():
-                raise self._went_on(rewards[place])
+        if self._extra_reward != "drop":
+            for place in (self._ends(achieved, goals, rewards) & ~terminated).nonzero()[0]:
+                nearby = _nearby(achieved[place], goals[place])
+                if self._ends(*nearby, self._rewards(*nearby)).all():
+                    raise self._went_on(rewards[place])
         if not self._has_warned and not self._knows_ends and terminated.any():
             self._has_warned = True
             logging.getLogger("rltool").warning(
@@ -180,7 +181,8 @@ class GoalRules:
         return UsageError(
             "An episode went on after a step for which the env's compute_terminated is true, so "
             "memory=hindsight would learn of ends that the env does not have.\nMake step and "
-            "compute_terminated agree, wrappers included."
+            "compute_terminated agree, wrappers included. If the two follow a tolerance that "
+            "changes, memory.extra_reward=drop trains without comparing them."
         )
 
 

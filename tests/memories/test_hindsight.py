@@ -280,6 +280,13 @@ def test_a_reward_beyond_compute_reward_is_refused_or_kept_or_dropped():
     assert rewards(extra_reward="drop", share=1e-9) == [-8, -12, -6]
 
 
+def test_drop_also_trains_where_a_tolerance_has_changed_the_ends():
+    env = env_with(compute_terminated=lambda a, d, info: abs(a - d)[..., 0] < 7)
+    assert outcomes(walked(env, extra_reward="drop")) == [(1, -2, 0), (2, -1, 0), (3, 0, 0)]
+    with pytest.raises(UsageError, match="extra_reward=drop"):
+        sample(walked(env))
+
+
 def test_every_step_is_checked_and_not_only_the_first():
     memory = walked(Rules())
     sample(memory)
