@@ -42,6 +42,8 @@ def run(arguments: Namespace) -> int:
         return FAILED
     words = _with_settings(env_words, report.advised_settings)
     agent = "ppo" if "ppo" in report.agents else report.agents[-1]
+    if report.suits_hindsight and (replaying := {"dqn", "sac"} & {*report.agents}):
+        agent, words = min(replaying), ["memory=hindsight", *words]
     flags = config_dir_flags(arguments.config_dirs)
     say("\nStart with:")
     print_command("rltool", "train", f"agent={agent}", *words, *flags)

@@ -19,6 +19,7 @@ from rltool.seeding import global_streams_seeded
 from rltool.spaces import Layout
 from rltool.spaces.treatment import check_input_count, describe_parts
 from rltool.trainers.checkup.findings import Finding, findings_of, unbounded_actions
+from rltool.trainers.checkup.goals import goal_advice
 from rltool.trainers.checkup.play import Play
 from rltool.trainers.checkup.raw import raw_findings
 from rltool.trainers.checkup.second_copy import second_copy_findings
@@ -39,6 +40,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     play: Play | None = None
     exact_resume: str = ""
+    suits_hindsight: bool = False
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -71,6 +73,8 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
                 play.run(_USUAL_STEPS, _USUAL_SECONDS)
             report.findings += findings_of(play)
             report.findings += _unrepeatable(play)
+            notes, report.suits_hindsight = goal_advice(env, seed, _replay_length(play))
+            report.findings += notes
             if isinstance(env, SerialEnvs) and settings.vectorization != "async":
                 report.findings += raw_findings(env, seed)
             report.play, why_no_snapshot = play, env.why_no_snapshot
