@@ -10,13 +10,12 @@ from rltool.arrays import Array, copy_as
 from rltool.envs.faults import name_step
 from rltool.envs.groups import Group, Place
 from rltool.envs.infos import numbers_in
-from rltool.envs.reductions import Reductions
+from rltool.envs.reductions import Reductions, checked_kinds
 from rltool.envs.snapshots import NoSnapshot, Snapshots
 from rltool.envs.tasks.attributes import set_attributes
 from rltool.errors import UsageError
 from rltool.metrics import Reduction
 from rltool.seeding import derive_seed
-from rltool.settings import convert
 from rltool.spaces import ActionCodec
 
 
@@ -95,8 +94,7 @@ class BatchedEnv(ABC):
 
     def reduce_metrics(self, kinds: Mapping[str, Reduction]) -> None:
         """Before `reset`: those of `Episode.numbers` are to come from all steps of an episode."""
-        kinds = convert(kinds, dict[str, Reduction], "env.metrics")
-        self.reduced_metrics = dict(kinds)
+        self.reduced_metrics = kinds = checked_kinds(kinds)
         self.reductions = self._make_reductions(kinds) if kinds else None
 
     def _make_reductions(self, kinds: Mapping[str, Reduction]) -> Reductions:

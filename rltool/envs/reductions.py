@@ -10,6 +10,7 @@ import numpy as np
 from rltool.arrays import Array, is_tensor, to_numpy
 from rltool.envs.infos import InfoEntry, Reading, as_number, is_one_for_each_row
 from rltool.metrics import Reduction, is_rate
+from rltool.settings import convert
 
 # Each joins a running value with a step's. NaN stands for none, on either side.
 _JOINS: dict[Reduction, Any] = {
@@ -19,6 +20,12 @@ _JOINS: dict[Reduction, Any] = {
     "max": np.fmax,
 }
 _JOINS["mean"] = _JOINS["sum"]
+
+
+def checked_kinds(kinds: Mapping[Any, Any]) -> dict[str, Reduction]:
+    """`env.metrics`, with its keys as the names of metrics have them."""
+    given = convert(kinds, dict[Any, Any], "env.metrics").items()
+    return {str(key): convert(kind, Reduction, f"env.metrics.{key}") for key, kind in given}
 
 
 class Reductions:

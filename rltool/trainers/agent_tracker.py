@@ -53,8 +53,8 @@ class AgentTracker:
         if before == self.objective or not self._best:
             return
         self._notice(
-            f"The best checkpoint was chosen for {before}. From here on, one replaces it that "
-            f"does better at {self.objective}."
+            f"The best checkpoint was chosen for {before}. From here on it is chosen for "
+            f"{self.objective}."
         )
         if self._evaluated_at == self.agent.timesteps:
             self._consider_as_best()

@@ -155,6 +155,7 @@ def short_trial(monkeypatch):
         ("Staged", {}, "cots", "trainer.metric names cots.*return, length, cost"),
         ("Staged", {}, "is_success", "trainer.metric names is_success"),
         ("Staged", {"metrics": {"cots": "sum"}}, "return", "env.metrics names cots"),
+        ("Staged", {"metrics": {"cost": "avg"}}, "return", "metrics.cost must be one of last, sum"),
         ("Early", {}, "bump", "not in their last step.\n.*'env.metrics={bump:last}'"),
         ("Rare", {"kwargs": {"key": "won", "period": 50}}, "won", "check_metrics=false"),
     ],

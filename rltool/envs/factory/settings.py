@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
 from rltool.envs.adapters.interfaces import check_interface_name
+from rltool.envs.reductions import checked_kinds
 from rltool.envs.tasks.rules import Levels, read_curriculum, read_randomize
 from rltool.errors import MissingSetting, UsageError
 from rltool.metrics import Reduction
@@ -66,6 +67,8 @@ class EnvSettings(Settings):
         super().__post_init__()
         if "${" not in str(self.wrapper):
             self.wrapper = check_interface_name(self.wrapper, "env.wrapper")
+        if "${" not in str(self.metrics):
+            self.metrics = checked_kinds(self.metrics)
         if isinstance(self.processes, int):
             self._check_processes(self.processes)
         if self.exclusive is True:
