@@ -30,7 +30,7 @@ def write_summary(training: Training, outcome: dict[str, Any]) -> dict[str, Any]
     parts: list[dict[str, Any]] = list(summaries.values())
     if len(parts) == 1:
         return parts[0]
-    whole = {
+    whole: dict[str, Any] = {
         **outcome,
         "run_dir": run and str(run.path),
         **{key: sum(each[key] for each in parts) for key in ("timesteps", "updates")},
