@@ -1,5 +1,6 @@
 """Whole runs with env.curriculum and env.randomize."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,31 @@ def test_levels_count_only_their_own_episodes(rule, expected, tmp_path):
     run(tmp_path, curriculum={"gap": gap}, agent={"learn_step": 3}, trainer={"timesteps": 48})
     assert curve(tmp_path, "curriculum/gap") == expected
     assert curve(tmp_path, "curriculum/gap/level") == list(map(gap["levels"].index, expected))
+
+
+@pytest.mark.parametrize("copies", [{}, {"exclusive": True, "num_envs": 1}])
+def test_evaluation_is_on_the_final_task_unrandomized(copies, tmp_path, caplog):
+    slow = {"gap": {"start": 1, "end": 5, "timesteps": 1e6}}
+    summary = run(tmp_path / "run", curriculum=slow, randomize={"mass": [2, 3]}, **copies)
+    assert curve(tmp_path / "run", "eval/return") == [5, 5, 5]
+    assert curve(tmp_path / "run", "eval/mass") == [1, 1, 1]
+    assert (summary["metrics"]["gap"], summary["metrics"]["mass"]) == (5, 1)
+    assert set(curve(tmp_path / "run", "episode/return")) == {1}
+    for tag in ("info/mass", "randomize/mass"):
+        masses = curve(tmp_path / "run", tag)
+        assert len(set(masses)) == len(masses) > 5 and min(masses) > 2 and max(masses) < 3
+    assert "come only as far as gap=1. The scores are those of the final task, gap=5" in caplog.text
+
+    def evaluated(*more):
+        output = tmp_path / "scores.json"
+        assert main(["eval", f"checkpoint={tmp_path}/run", f"output={output}", *more]) == 0
+        metrics = json.loads(output.read_text())["metrics"]
+        output.unlink()
+        return metrics["gap"], metrics["mass"]
+
+    assert evaluated() == (5, 1)
+    assert evaluated("env.randomize={mass:[4,4]}") == (5, 4)
+    assert evaluated("env.curriculum=null") == (7, 1)
 
 
 def test_evaluation_is_randomized_on_request(tmp_path):
@@ -132,6 +158,15 @@ def test_a_step_trainer_changes_the_task_with_its_mode():
 def test_an_env_without_ends_is_warned_of(tmp_path, caplog):
     run(tmp_path, "Endless", curriculum=RISING)
     assert caplog.text.count("act only at a reset") == 1
+
+
+@pytest.mark.parametrize("copies", [[], ["env.exclusive=true", "env.num_envs=1"]])
+def test_a_metric_that_the_env_never_gives_is_refused(copies, tmp_path, capsys):
+    given = "env.curriculum={gap:{levels:[1,2],metric:cots,threshold:1}}"
+    line = [each for each in words(tmp_path) if not (copies and each == "env.num_envs=2")]
+    assert main([*line, f"env={HERE}:Ramp", given, *copies, "trainer.timesteps=1000"]) == 2
+    error = capsys.readouterr().err
+    assert "env.curriculum.gap.metric" in error and "cost" in error
 
 
 def test_a_sweep_varies_a_curriculum(tmp_path, monkeypatch):

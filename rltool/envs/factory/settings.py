@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from rltool.envs.adapters.interfaces import check_interface_name
 from rltool.envs.reductions import checked_kinds
-from rltool.envs.tasks.rules import Levels, read_curriculum, read_randomize
+from rltool.envs.tasks.rules import read_curriculum, read_randomize
 from rltool.errors import MissingSetting, UsageError
 from rltool.metrics import Reduction
 from rltool.settings import Count, Positive, Settings
@@ -117,14 +117,6 @@ class EnvSettings(Settings):
                 f"{key} sets attributes just before a copy is reset, and {self.id} is a vector "
                 f"env, which resets its copies itself.\n{advice}, or set them from a callback."
             )
-
-    def curriculum_metrics(self) -> dict[str, str]:
-        """The metrics that levels wait for, each with the setting that names it."""
-        return {
-            course.metric: f"env.curriculum.{name}.metric"
-            for name, course in read_curriculum(self.curriculum).items()
-            if isinstance(course, Levels)
-        }
 
     def _check_processes(self, processes: int) -> None:
         if self.vectorization in ("sync", "async", "native"):

@@ -39,7 +39,8 @@ class Setter:
         before = {name: copy.deepcopy(getattr(holders[name], name)) for name in self.plan}
         result = env.reset(seed=seed, options=options)
         for name, value in before.items():
-            if _is_changed(value, found := getattr(holders[name], name)):
+            found = getattr(holders[name], name)
+            if found is not value and _is_changed(value, found):
                 raise UsageError(
                     f"The reset of {type(holders[name]).__name__} overwrites its {name}: it was "
                     f"set to {value!r}, and is {found!r} afterwards.\nenv.curriculum and "
