@@ -94,6 +94,11 @@ def test_evaluation_is_randomized_on_request(tmp_path):
     assert summary_of(tmp_path)["metrics"]["mass"] == 4
 
 
+def test_a_randomized_copy_is_not_blamed_for_differing_from_evaluation(tmp_path, caplog):
+    run(tmp_path, num_envs=1, randomize={"mass": [2, 3]})
+    assert not caplog.messages
+
+
 def test_choices_are_logged_by_how_often_they_are_drawn(tmp_path):
     run(tmp_path, randomize={"floor": {"choices": ["ice", "mud"]}})
     ice, mud = (curve(tmp_path, f"randomize/floor/{each}") for each in ("ice", "mud"))

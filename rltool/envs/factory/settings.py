@@ -87,17 +87,19 @@ class EnvSettings(Settings):
         """Writes the rules out in full, so that equal ones make equal configs."""
         courses, draws = read_curriculum(self.curriculum), read_randomize(self.randomize)
         for name, course in courses.items():
+            advice = (
+                f"env.curriculum.{name}=null takes the curriculum back, and "
+                f"eval_env.curriculum.{name}=null does so for a run's evaluations alone."
+            )
             if name in draws:
                 raise UsageError(
-                    f"Both env.curriculum and env.randomize would set {name}. Take one back, with "
-                    f"env.curriculum.{name}=null or env.randomize.{name}=null."
+                    f"Both env.curriculum and env.randomize would set {name}.\n{advice}"
                 )
             given = self.kwargs.get(name, final := course.values[-1])
             if given != final and "${" not in str(given):
                 raise UsageError(
                     f"env.kwargs.{name}={spell(given)} would have no effect: env.curriculum sets "
-                    f"{name}, and ends at {spell(final)}. Leave it out, or set "
-                    f"env.curriculum.{name}=null."
+                    f"{name}, and ends at {spell(final)}.\n{advice}"
                 )
         self.curriculum = {name: asdict(course) for name, course in courses.items()} or None
         rules = (self.randomize or {}).items()

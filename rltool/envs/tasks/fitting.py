@@ -3,14 +3,14 @@
 from dataclasses import replace
 from enum import Enum
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from rltool.envs.tasks.rules import Between, Choices, Levels, Schedule, is_number
 from rltool.errors import UsageError
 
-Rule = TypeVar("Rule", bound=Schedule | Levels | Between | Choices)
+Rule = Schedule | Levels | Between | Choices
 
 
 def fitted(rule: Rule, own: Any, attribute: str) -> Rule:
@@ -27,7 +27,9 @@ def fitted(rule: Rule, own: Any, attribute: str) -> Rule:
         return replace(rule, start=values[0], end=values[1])
     if isinstance(rule, Between):
         return replace(rule, low=values[0], high=values[1])
-    return replace(rule, **{"levels" if isinstance(rule, Levels) else "choices": values})
+    if isinstance(rule, Levels):
+        return replace(rule, levels=values)
+    return Choices(values)
 
 
 def _like(own: Any, value: Any, attribute: str) -> Any:

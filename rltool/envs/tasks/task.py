@@ -59,7 +59,7 @@ class Task:
                     f"{name} out of {key}."
                 )
 
-    def _fitted(self, rules: Mapping[str, Rule]) -> dict[str, Rule]:
+    def _fitted(self, rules: Mapping[str, Rule]) -> dict[str, Any]:
         return {name: fitted(rule, *self._built[name]) for name, rule in rules.items()}
 
     def _follow(self, plan: Mapping[str, Any]) -> None:

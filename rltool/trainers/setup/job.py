@@ -80,7 +80,8 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
         if ranks.is_first:
             evaluation_envs = stack.enter_context(EvaluationEnvs(config, filming))
             options["evaluation_env"] = evaluation_envs.open(env, can_copy=not has_one_env)
-            warn_of_mismatched_copies(env, env if config["eval_env"] else options["evaluation_env"])
+            should_differ = config["eval_env"] or env_settings.randomize
+            warn_of_mismatched_copies(env, env if should_differ else options["evaluation_env"])
             # Claimed last, so that a mistake above leaves nothing behind.
             label = f"{'+'.join(agents)}_{env_settings.id.rpartition(':')[2]}_seed{seed}"
             opening = {"resume": bool(config["resume"]), "trust": config["trust"]}
