@@ -4,6 +4,7 @@ import pytest
 
 from rltool import load_policy
 from rltool.errors import UsageError
+from rltool.trainers import train as train_config
 from rltool.trainers.evaluation.judging import evaluate
 from tests.evaluation import judged
 
@@ -87,3 +88,32 @@ def test_a_loaded_policy_brings_the_bounds_that_its_env_lacks(train):
     env = {"kwargs": {"reach": float("inf")}, "action_bounds": [-2, 2]}
     returns = train("Dial", env=env, run_dir="run")["returns"]
     assert evaluate(load_policy("run"), judged.Dial(float("inf")), episodes=3).returns == returns
+
+
+def test_evaluation_plays_the_final_task_unless_eval_env_sets_another(train):
+    climb = {"bonus": {"start": 0, "end": 10, "timesteps": 1000}}
+    env = {"kwargs": {"source": "none"}, "curriculum": climb}
+    assert train(env=env, run_dir="run")["mean_return"] == 30
+    assert evaluate("run").mean_return == 30
+    assert evaluate("random", env | {"id": judged.Luck}).mean_return == 30
+    harder = {"kwargs": {"bonus": 20}}
+    with pytest.raises(UsageError, match=r"In eval_env.*curriculum\.bonus=null"):
+        train(env=env, eval_env=harder)
+    assert train(env=env, eval_env=harder | {"curriculum": {"bonus": None}})["mean_return"] == 60
+
+
+def test_only_eval_env_randomizes_evaluation(train):
+    draws = {"randomize": {"bonus": [1, 2]}}
+    env = {"kwargs": {"source": "none"}, **draws}
+    assert train(env=env)["returns"] == [0, 0, 0]
+    first, second = (train(env=env, eval_env=draws, seed=seed)["returns"] for seed in (0, 1))
+    assert (len(set(first)), min(first) >= 3, second) == (3, True, first)
+    assert evaluate("random", env | {"id": judged.Luck}, episodes=3).returns == first
+
+
+def test_resuming_keeps_eval_env_and_refuses_another(train):
+    train(env=STEADY, eval_env={"wrappers": []}, run_dir="run")
+    longer = {"resume": "run", "trainer": {"timesteps": 32}}
+    with pytest.raises(UsageError, match=r"eval_env\.kwargs\.bonus is null there"):
+        train_config(longer | {"eval_env": {"kwargs": {"bonus": 2}}})
+    assert train_config(longer)["mean_return"] == 3

@@ -147,7 +147,8 @@ class Rule(Baseline):
     @property
     def target(self) -> str:  # type: ignore[override]
         if not isinstance(self._given, str):
-            return target_name(self._given)
+            name = target_name(self._given)
+            return name if ":" in name else ":".join(name.rsplit(".", 1))
         in_file = split_file_target(self._given)
         return f"{in_file[0]}:{in_file[1]}" if in_file else self._given
 

@@ -202,4 +202,4 @@ def _in_eval_env() -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise UsageError(f"In eval_env, which takes the keys of env: {error}") from None
+        raise UsageError(f"In eval_env, where env.KEY is written eval_env.KEY: {error}") from None

@@ -140,7 +140,8 @@ def evaluate_checkpoint(
 
 
 def _warn_of_unseen_metrics(env: BatchedEnv) -> None:
-    if unseen := [key for key in env.reduced_metrics if not env.reductions.has_seen(key)]:
+    seen = env.reductions
+    if unseen := [key for key in env.reduced_metrics if not (seen and seen.has_seen(key))]:
         logging.getLogger("rltool").warning(
             "env.metrics names %s, which no step's info gave. rltool check lists those it gives.",
             listed(unseen),
