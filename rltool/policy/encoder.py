@@ -87,8 +87,17 @@ class Encoder(nn.Module):
         """Moves the scalers' statistics toward these observations, which are single frames."""
         if self.scaler is not None:
             self.scaler.update(self._amounts(observation))
+        self.measure_images(observation)
+
+    @property
+    def has_unmeasured_images(self) -> bool:
+        return any(not (each.is_settled or each.count) for each in self.image_scalers.values())
+
+    def measure_images(self, observation: Sequence[Tensor]) -> bool:
+        """`update` for the images alone. Returns whether any is now scaled by its channels."""
         for index, scaler in self.image_scalers.items():
             scaler.update(observation[int(index)])
+        return not all(each.is_settled for each in self.image_scalers.values())
 
     def _vector(self, observation: Sequence[Tensor]) -> Tensor:
         parts = []

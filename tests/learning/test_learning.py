@@ -83,6 +83,13 @@ def test_dqn_learns_combinations_of_switches_at_a_falling_rate(tmp_path):
     assert median(final_return(command, tmp_path, seed) for seed in SEEDS) >= 9.5
 
 
+@pytest.mark.parametrize("seed", [201, 202, 203])
+def test_ppo_learns_a_grid_of_small_codes(seed, tmp_path):
+    pytest.importorskip("minigrid")
+    env = "env=MiniGrid-DoorKey-5x5-v0 env.wrappers=[minigrid.wrappers.ImgObsWrapper]"
+    assert final_return(f"{env} trainer.timesteps=60000", tmp_path, seed) >= 0.9
+
+
 def test_the_cue_cannot_be_named_without_a_memory(tmp_path):
     assert final_return(f"model=mlp {PROBES}Cue", tmp_path) < 0.3
 

@@ -13,7 +13,7 @@ from rltool import agents, models
 from rltool.errors import UsageError
 from rltool.spaces import Layout
 from rltool.spaces.treatment import describe_parts
-from tests.agents.kit import copies, small_agent, train, weights
+from tests.agents.kit import copies, learn_rounds, small_agent, train, weights
 from tests.resume.released import users_envs
 from tests.resume.test_released import STORED
 
@@ -135,6 +135,26 @@ def test_small_codes_are_standardized_by_channel_until_a_bright_value_shows(hist
     for images in (codes + 100, codes):
         encoder.update([images])
         assert first_pixel(codes) == pytest.approx([10 / 255, 0, 2 / 255])
+
+
+@pytest.mark.parametrize(("brightest", "updates"), [(10, [0, 2]), (200, [2, 4])])
+def test_ppo_learns_nothing_from_codes_before_they_are_scaled(brightest, updates):
+    class Grid(gymnasium.Env):
+        observation_space, action_space = BYTES, CHOICE
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return self.np_random.integers(brightest, size=BYTES.shape, dtype=np.uint8), {}
+
+        def step(self, action):
+            return self.reset()[0], 1.0, False, False, {}
+
+    env, counts = Grid(), []
+    agent = small_agent("PPO", env)
+    for _ in updates:
+        learn_rounds(agent, env, 1)
+        counts.append(agent.updates)
+    assert counts == updates
 
 
 @pytest.mark.parametrize(

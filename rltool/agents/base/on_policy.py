@@ -95,7 +95,7 @@ class OnPolicyAgent(RolloutAgent):
     # One rollout
 
     def learn(self) -> dict[str, float]:
-        if self.drop_idle_rollout():
+        if self.drop_idle_rollout() or self._drop_misscaled_rollout():
             return {}
         samples, fit = self.take_rollout()
         self.advance_schedule()
@@ -103,6 +103,22 @@ class OnPolicyAgent(RolloutAgent):
         self._move_batch_statistics(samples)
         self.finish_rollout()
         return metrics | fit
+
+    def _drop_misscaled_rollout(self) -> bool:
+        """Whether the first rollout showed an image to be no picture, and only served to scale it.
+
+        Weights that had learned from its faint values would meet a hundred times those next.
+        """
+        memory, columns = self.memory, self.columns
+        seen = {self.policy.encoder: columns.observation, self.critic_encoder: columns.of_critic}
+        rescaled = [
+            encoder.measure_images([memory[name][memory["valid"]] for name in names])
+            for encoder, names in seen.items()
+            if encoder.has_unmeasured_images
+        ]
+        if any(rescaled):
+            self.finish_rollout()
+        return any(rescaled)
 
     @abstractmethod
     def improve(self, samples: Samples) -> dict[str, float]:
