@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from rltool.functional import discounted_sums
 from rltool.settings import Positive, checked
 
-__all__ = ["RewardScaler", "RunningStandardScaler"]
+__all__ = ["BoundingRewardScaler", "RewardScaler", "RunningStandardScaler"]
 
 
 class PoolingScaler(nn.Module):
@@ -100,8 +100,40 @@ class RewardScaler(PoolingScaler):
         carried = self._gamma * ~torch.cat([ended.new_zeros(2, ended.shape[1]), ended[:-1]])
         returns = discounted_sums(terms.flip(0), carried.flip(0)).flip(0)[1:]
         self.running_return.copy_(returns[-1] * ~ended[-1])
-        mean_square, count = self._pooled_mean(returns[valid].double().square()[:, None])
+        self._follow(returns[valid].double())
+
+    def _follow(self, returns: Tensor) -> None:
+        mean_square, count = self._pooled_mean(returns.square()[:, None])
         if count:
             self.count += count
             self.mean_square.lerp_(mean_square[0], count / self.count)
             self.scale.copy_(torch.where(self.mean_square > 0, self.mean_square.sqrt(), 1.0))
+
+
+class BoundingRewardScaler(RewardScaler):
+    """Divides rewards by the deviation of the discounted return, or by more where a return would
+    then be above `largest_return` in size. That keeps values within a categorical critic's range.
+    """
+
+    crosses_time_limits = True  # as an off-policy critic's values do
+
+    mean: Tensor
+    largest: Tensor
+
+    @checked
+    def __init__(self, num_envs: int, gamma: float, largest_return: Positive = 4.0) -> None:
+        super().__init__(num_envs, gamma)
+        self._allowed = largest_return
+        self.register_buffer("mean", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("largest", torch.zeros((), dtype=torch.float64))
+
+    def _follow(self, returns: Tensor) -> None:
+        if not len(returns):
+            return
+        self.count += len(returns)
+        self.mean.lerp_(returns.mean(), len(returns) / self.count)
+        self.mean_square.lerp_(returns.square().mean(), len(returns) / self.count)
+        self.largest.clamp_(min=returns.abs().max())
+        deviation = (self.mean_square - self.mean.square()).clamp(min=0).sqrt()
+        scale = torch.maximum(deviation, self.largest / self._allowed)
+        self.scale.copy_(torch.where(scale > 0, scale, 1.0))

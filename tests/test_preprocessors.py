@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from rltool.preprocessors import RewardScaler, RunningStandardScaler
+from rltool.preprocessors import BoundingRewardScaler, RewardScaler, RunningStandardScaler
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -38,3 +38,13 @@ def test_the_running_return_starts_again_after_an_end(parts):
     for block in zip(*(each.split(parts) for each in (rewards, ended, valid)), strict=True):
         scaler.update(*block)
     assert scaler.scale.item() == pytest.approx(2.549510)  # of the returns 2, 3, 2 and 3
+
+
+@pytest.mark.parametrize(
+    ("rewards", "scale"), [([3, -3, 3, -3], 3), ([8, 8, 8, 8], 2), ([0] * 99 + [-40], 10), ([0], 1)]
+)
+def test_a_bounded_scale_is_the_deviation_unless_a_return_would_be_too_large(rewards, scale):
+    scaler, rewards = BoundingRewardScaler(1, gamma=0), torch.tensor(rewards)[:, None].float()
+    for block in rewards.split(3):
+        scaler.update(block, block > 99, block < 99)
+    assert scaler.scale.item() == pytest.approx(scale)

@@ -18,6 +18,7 @@ from rltool.agents.tabular import SARSA, QLearning
 from rltool.agents.td3 import DDPG, TD3
 from rltool.agents.teams import IPPO, MAPPO
 from rltool.agents.trpo import TRPO
+from rltool.agents.xqc import XQC
 
 __all__ = [
     "A2C",
@@ -34,6 +35,7 @@ __all__ = [
     "SARSA",
     "TD3",
     "TRPO",
+    "XQC",
     "Agent",
     "AgentSettings",
     "Critics",

@@ -12,19 +12,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 from torch import Tensor
 
-from rltool.agents.base.components import (
-    Components,
-    check_noise,
-    usual_model,
-)
+from rltool.agents.base.components import Components, check_noise, usual_model
 from rltool.agents.base.critics import Critics, CriticSettings
 from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings, Transitions
 from rltool.arrays import Array
 from rltool.errors import UsageError
 from rltool.memories.draw import Draw
-from rltool.models import (
-    QHead,
-)
+from rltool.models import QHead
 from rltool.models.modes import batch_statistics
 from rltool.optim import Targets
 from rltool.policy.encoder import Features

@@ -7,23 +7,18 @@ actions whose bounds are -1 and 1, so the target entropy does not depend on the 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from rltool.agents.base.components import (
-    Components,
-)
+from rltool.agents.base.components import Components
 from rltool.agents.base.off_policy import Transitions
 from rltool.agents.base.replay_actor_critic import ReplayActorCritic, ReplayActorCriticSettings
 from rltool.arrays import Array
 from rltool.errors import UsageError
 from rltool.memories.draw import Draw
-from rltool.models import (
-    GSDEHead,
-    VaryingGaussianHead,
-)
+from rltool.models import GSDEHead, VaryingGaussianHead
 from rltool.models.gaussian import NormalHead
 from rltool.models.modes import batch_statistics
 from rltool.optim import Targets
@@ -47,10 +42,12 @@ class SACSettings(ReplayActorCriticSettings):
     """By default, minus the size of an action."""
     gsde_steps: Count | None = None
     """Turns state-dependent exploration on, with fresh noise after this many steps."""
+    policy_delay_updates: Count = 1
+    """Updates of the critics for each of the policy."""
 
 
 class SAC(ReplayActorCritic):
-    Settings = SACSettings
+    Settings: ClassVar[type[SACSettings]] = SACSettings
     settings: SACSettings
 
     @classmethod
@@ -75,8 +72,11 @@ class SAC(ReplayActorCritic):
                 self.log_temperature.parameters(), weight_decay=0.0
             )
         asked = settings.target_entropy
-        self.target_entropy = -self.actions.size if asked is None else asked
+        self.target_entropy = self.usual_target_entropy() if asked is None else asked
         self._compiled_step = self.backend.compile(self._gradient_step)
+
+    def usual_target_entropy(self) -> float:
+        return -self.actions.size
 
     def choose_head(self) -> NormalHead:
         own, gsde_steps = self.own_head(NormalHead), self.settings.gsde_steps
@@ -94,42 +94,57 @@ class SAC(ReplayActorCritic):
         (count, batch_size), head = draw.shape, self.policy.head
         noises = head.draw(self.generator, (count, 2, batch_size, head.noise_size))
         next_noise, noise = noises.swapaxes(0, 1)
-        return self._compiled_step.scan(draw, next_noise, noise)
+        delay = self.settings.policy_delay_updates
+        return self.scan_with_delay(self._compiled_step, delay, draw, next_noise, noise)
 
-    def _gradient_step(self, draw: Draw, next_noise: Tensor, noise: Tensor) -> dict[str, Tensor]:
+    def _gradient_step(
+        self, draw: Draw, next_noise: Tensor, noise: Tensor, moves_policy: bool = True
+    ) -> dict[str, Tensor]:
         batch, network, head = self.transitions(draw), self.policy.network, self.policy.head
-        temperature = self.current_temperature
         with torch.no_grad():
             next_action, next_log_prob = head.sample(network(*batch.next_features), next_noise)
-            target = self.critic_target(batch, next_action, next_log_prob)
-
-        with batch_statistics(self.critics):
-            outputs = self.q(batch.critic_features, batch.action)
+        outputs, target = self.outputs_and_target(batch, next_action, next_log_prob)
         critic_loss = self.critic_loss(batch, outputs, target)
         self.critic_optimizer.minimize(critic_loss)
+        metrics = {"loss/total": critic_loss, "loss/critic": critic_loss}
 
-        with batch_statistics(network):
-            action, log_prob = head.sample(network(*batch.features), noise)
-        policy_loss = self.policy_loss(batch, action, log_prob)
-        self.policy_optimizer.minimize(policy_loss)
+        if moves_policy:
+            with batch_statistics(network):
+                action, log_prob = head.sample(network(*batch.features), noise)
+            policy_loss = self.policy_loss(batch, action, log_prob)
+            self.policy_optimizer.minimize(policy_loss)
 
-        entropy = -log_prob.detach().mean()
-        if self.settings.learn_temperature:
-            self.temperature_optimizer.minimize(self.temperature_loss(entropy))
+            entropy, temperature = -log_prob.detach().mean(), self.current_temperature
+            if self.settings.learn_temperature:
+                self.temperature_optimizer.minimize(self.temperature_loss(entropy))
+            metrics |= {
+                "loss/total": critic_loss + policy_loss,
+                "loss/policy": policy_loss,
+                "policy/entropy": entropy,
+                "policy/temperature": temperature,
+            }
         self.targets.follow(self.settings.tau)
-        return self.critic_metrics(batch, outputs, target) | {
-            "loss/total": critic_loss + policy_loss,
-            "loss/critic": critic_loss,
-            "loss/policy": policy_loss,
-            "policy/entropy": entropy,
-            "policy/temperature": temperature,
-        }
+        return self.critic_metrics(batch, outputs, target) | metrics
+
+    def outputs_and_target(
+        self, batch: Transitions, next_action: Tensor, next_log_prob: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """What the critics make of the actions that were taken, and what they should."""
+        with torch.no_grad():
+            target = self.critic_target(batch, next_action, next_log_prob)
+        with batch_statistics(self.critics):
+            return self.q(batch.critic_features, batch.action), target
 
     def critic_target(
         self, batch: Transitions, next_action: Tensor, next_log_prob: Tensor
     ) -> Tensor:
         """`[batch, size]`, where the size of a scalar critic is 1."""
         next_outputs = self.target_q.least(batch.next_critic_features, next_action)
+        return self.soft_target(batch, next_outputs, next_log_prob)
+
+    def soft_target(
+        self, batch: Transitions, next_outputs: Tensor, next_log_prob: Tensor
+    ) -> Tensor:
         entropy_bonus = -self.current_temperature * next_log_prob
         return self.q.head.target(next_outputs, batch.reward, batch.discount, entropy_bonus)
 
@@ -139,9 +154,8 @@ class SAC(ReplayActorCritic):
 
     def policy_loss(self, batch: Transitions, action: Tensor, log_prob: Tensor) -> Tensor:
         """`action` is freshly sampled, and carries the policy's gradient."""
-        return (
-            self.current_temperature * log_prob - self.q.value(batch.critic_features, action)
-        ).mean()
+        value = self.q.value(batch.critic_features, action)
+        return (self.current_temperature * log_prob - value).mean()
 
     def temperature_loss(self, entropy: Tensor) -> Tensor:
         return self.log_temperature[0] * (entropy - self.target_entropy)

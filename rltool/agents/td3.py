@@ -5,7 +5,6 @@ critic, a delayed policy, and noise on the target's action. DDPG is this code wi
 is in units where an action's bounds are -1 and 1.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,15 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltool.agents.base.components import (
-    Components,
-    build,
-    check_noise,
-)
+from rltool.agents.base.components import Components, build, check_noise
 from rltool.agents.base.off_policy import Transitions
 from rltool.agents.base.replay_actor_critic import ReplayActorCritic, ReplayActorCriticSettings
-from rltool.arrays import Array, copy_as, stack
-from rltool.backends.trees import unstacked
+from rltool.arrays import Array
 from rltool.memories.draw import Draw
 from rltool.models import DeterministicHead
 from rltool.models.modes import batch_statistics
@@ -89,22 +83,19 @@ class TD3(ReplayActorCritic):
         return self.own_head(DeterministicHead) or DeterministicHead(self.actions)
 
     def improve(self, draw: Draw) -> Mapping[str, Array]:
-        results = defaultdict(list)
-        for update, minibatch in enumerate(unstacked(draw), self.updates + 1):
-            moves_policy = update % self.settings.policy_delay_updates == 0
-            for name, value in self._compiled_step(
-                minibatch, self._smoothing(), moves_policy
-            ).items():
-                results[name].append(copy_as(value, None))
-        return {name: stack(values) for name, values in results.items()}
+        noise = np.stack([self._smoothing() for _ in range(draw.shape[0])])
+        delay = self.settings.policy_delay_updates
+        return self.scan_with_delay(self._compiled_step, delay, draw, noise)
 
     def _smoothing(self) -> np.ndarray:
         if self.target_noise is None:
             return np.zeros((self.settings.batch_size, self.actions.size), np.float32)
         self.target_noise.advance(self.timesteps, self.budget)
-        return self.target_noise.sample()
+        return self.target_noise.sample().copy()
 
-    def _gradient_step(self, draw: Draw, noise: Tensor, moves_policy: bool) -> dict[str, Tensor]:
+    def _gradient_step(
+        self, draw: Draw, noise: Tensor, moves_policy: bool = True
+    ) -> dict[str, Tensor]:
         batch, network, head = self.transitions(draw), self.policy.network, self.policy.head
         with torch.no_grad():
             next_action = head.act(self.targets.copy_of(network)(*batch.next_features), noise)

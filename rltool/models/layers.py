@@ -16,6 +16,7 @@ class BatchNorm(nn.BatchNorm1d):
         if self.training:
             mean = values.mean(0)
             variance = (values - mean).square().mean(0)
+        if self.training and self.weight.requires_grad:
             with torch.no_grad():
                 unbiased = variance * (len(values) / max(1, len(values) - 1))
                 self.running_mean.lerp_(mean, self.momentum)

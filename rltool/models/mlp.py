@@ -53,7 +53,8 @@ class MLP(nn.Sequential):
 
         def activated(before: int, after: int) -> list[nn.Module]:
             normalized = [] if norm == "none" else [_NORMS[norm](after)]
-            return [linear(before, after), *normalized, ACTIVATIONS[activation]()]
+            has_bias = norm != "batch"  # which batch norm would take away again
+            return [linear(before, after, has_bias), *normalized, ACTIVATIONS[activation]()]
 
         widths = [inputs, *hidden]
         layers = [layer for pair in pairwise(widths) for layer in activated(*pair)]

@@ -18,20 +18,24 @@ def set_resting_mode(network: nn.Module) -> None:
             layer.train()
 
 
-def batch_norms(*networks: nn.Module) -> list[nn.Module]:
+def batch_norms(*networks: nn.Module, frozen_too: bool = False) -> list[nn.Module]:
     """Those that learn. One whose weights the user has frozen keeps its statistics too."""
     layers = dict.fromkeys(layer for network in networks for layer in network.modules())
     return [
         layer
         for layer in layers
-        if isinstance(layer, _BATCH_NORMS) and (layer.weight is None or layer.weight.requires_grad)
+        if isinstance(layer, _BATCH_NORMS)
+        and (frozen_too or layer.weight is None or layer.weight.requires_grad)
     ]
 
 
 @contextmanager
-def batch_statistics(*networks: nn.Module) -> Iterator[None]:
-    """A scope in which batch normalization uses each batch's statistics, and moves its own."""
-    layers = batch_norms(*networks)
+def batch_statistics(*networks: nn.Module, frozen_too: bool = False) -> Iterator[None]:
+    """A scope in which batch normalization uses each batch's statistics, and moves its own.
+
+    Target networks are frozen, and join only with `frozen_too`.
+    """
+    layers = batch_norms(*networks, frozen_too=frozen_too)
     for layer in layers:
         layer.train()
     try:

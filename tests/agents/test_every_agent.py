@@ -181,7 +181,9 @@ def test_save_and_load_carry_models_optimizers_and_scalers(name, continuous, tmp
     assert torch.equal(weights(other), weights(agent))
     torch.testing.assert_close(other.policy.state_dict(), agent.policy.state_dict())
     for (ours, _), (theirs, _) in zip(other.optimizers, agent.optimizers, strict=True):
-        torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+        # The rate is the agent's own, however far the saved one's schedule had come.
+        own_rate = {"learning_rate": torch.tensor(other.settings.learning_rate)}
+        torch.testing.assert_close(ours.state_dict(), theirs.state_dict() | own_rate)
 
 
 def test_a_checkpoint_of_another_shape_is_refused_and_changes_nothing(tmp_path):

@@ -79,6 +79,7 @@ CASES = {
         4000,
         ACTOR_CRITIC | {"temperature": 0.01, "learn_temperature": False, "gsde_steps": 4},
     ),
+    "xqc": ("XQC", True, 4000, ACTOR_CRITIC | {"target_entropy": -2}),
     "q_learning": ("QLearning", False, 4000, TABLE),
     "sarsa": ("SARSA", False, 4000, TABLE),
 }

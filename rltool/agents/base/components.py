@@ -218,6 +218,7 @@ def _choose_scalers(
         if role not in defaults:
             raise UsageError(f"{agent} does not scale its {role}. Leave preprocessor.{role} out.")
         standard, leading = _SCALERS[role]
+        standard = defaults[role] if isinstance(defaults[role], Mapping) else standard
         choice = None if choice in ("standard", True) else choice
         scalers[role] = Recipe.of(choice, f"preprocessor.{role}", standard, leading=leading)
     return scalers

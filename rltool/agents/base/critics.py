@@ -117,6 +117,14 @@ class Critics:
         inputs = self._encoder.extended(features, action)
         return _stacked([network(*inputs) for network in self.networks])
 
+    def of_both(
+        self, features: Features, action: Tensor, next_features: Features, next_action: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The outputs for now and for next, from one batch, whose statistics they then share."""
+        joined = [torch.cat(pair) for pair in zip(features, next_features, strict=True)]
+        outputs = self(tuple(joined), torch.cat([action, next_action]))
+        return outputs[:, : len(action)], outputs[:, len(action) :]
+
     def of_every_action(self, features: Features) -> Tensor:
         """`[critics, batch, actions, head.size]`, for discrete actions."""
         return _stacked([self._q_head.by_action(network(*features)) for network in self.networks])
@@ -125,9 +133,8 @@ class Critics:
     def of_choice(outputs: Tensor, choice: Tensor) -> Tensor:
         """From the outputs of every action, those of a `[batch, 1]` choice."""
         critics, batch, _, size = outputs.shape
-        return outputs.gather(2, choice[None, :, :, None].expand(critics, batch, 1, size)).squeeze(
-            2
-        )
+        index = choice[None, :, :, None].expand(critics, batch, 1, size)
+        return outputs.gather(2, index).squeeze(2)
 
     def least(self, features: Features, action: Tensor) -> Tensor:
         """The `[batch, head.size]` outputs of whichever critic values each action lowest."""

@@ -182,7 +182,9 @@ class OffPolicyAgent(Agent):
         valid = latest("valid")
         self.update_scalers(lambda name: latest(name)[valid])
         if self.reward_scaler is not None:
-            ended = latest("terminated") | latest("truncated")
+            ended = latest("terminated")
+            if not getattr(self.reward_scaler, "crosses_time_limits", False):
+                ended = ended | latest("truncated")
             self.reward_scaler.update(latest("reward"), ended, valid)
 
     def transitions(self, draw: Draw) -> Transitions:

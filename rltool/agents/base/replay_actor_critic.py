@@ -1,6 +1,8 @@
 """What SAC and TD3 share: critics that judge the policy's continuous actions."""
 
 from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -9,6 +11,9 @@ from torch import Tensor, nn
 from rltool.agents.base.components import Components, usual_model
 from rltool.agents.base.critics import Critics, CriticSettings
 from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings, Transitions
+from rltool.arrays import Array, copy_as, stack
+from rltool.backends import CompiledFunction
+from rltool.backends.trees import unstacked
 from rltool.models import Head
 from rltool.models.value_heads import ScalarValues, value_head
 from rltool.policy.encoder import Features
@@ -60,6 +65,21 @@ class ReplayActorCritic(OffPolicyAgent):
 
     def _critic_sees_state(self) -> bool:
         return bool(self.settings.asymmetric_critic)
+
+    def scan_with_delay(
+        self, step: CompiledFunction, delay: int, *batches: Any
+    ) -> Mapping[str, Array]:
+        """`step.scan`, for a step whose last argument, `moves_policy`, is True by default.
+
+        It is True in one update of every `delay`.
+        """
+        if delay == 1:
+            return step.scan(*batches)
+        results = defaultdict(list)
+        for update, minibatch in enumerate(unstacked(batches), self.updates + 1):
+            for name, value in step(*minibatch, update % delay == 0).items():
+                results[name].append(copy_as(value, None))
+        return {name: stack(values) for name, values in results.items()}
 
     @abstractmethod
     def deterministic_value(self, features: Features, critic_features: Features) -> Tensor:

@@ -1,0 +1,83 @@
+"""XQC: SAC with well-conditioned critics. Palenicek et al. 2025, https://arxiv.org/abs/2509.25174
+
+The critics are categorical and batch-normalized, and their units' weights keep length 1. It departs
+from the paper to suit a CPU: smaller networks and fewer atoms, one update a step at a higher rate,
+and n-step returns. Observations are standardized by their running statistics, where the paper has
+batch norm on the input. From FlashSAC come the faster targets, the fixed discount and the bound on
+scaled returns.
+"""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from torch import Tensor
+
+from rltool.agents.base.components import usual_model
+from rltool.agents.base.off_policy import Transitions
+from rltool.agents.sac import SAC, SACSettings
+from rltool.models.modes import batch_statistics
+from rltool.settings import Count, Positive, Share
+from rltool.spaces import Layout
+
+if TYPE_CHECKING:
+    from gymnasium import Space
+
+
+@dataclass(kw_only=True)
+class XQCSettings(SACSettings):
+    critic_head: Literal["scalar", "categorical", "quantile"] = "categorical"
+    value_range: list[float] | None = field(default_factory=lambda: [-5.0, 5.0])
+    tau: Share = 0.01
+    temperature: Positive = 0.01
+    policy_delay_updates: Count = 2
+
+
+class XQC(SAC):
+    Settings = XQCSettings
+
+    _BUDGET_OUTSIDE_A_TRAINER = 100_000
+
+    @classmethod
+    def default_components(cls, observations: Layout) -> dict[str, Any]:
+        layers = {"hidden": [128, 128], "activation": "relu"}
+        return super().default_components(observations) | {
+            "model": usual_model(observations, **layers) | {"norm": "batch", "unit_weights": True},
+            "memory": {"_target_": "rltool.memories.RandomMemory", "n_step": 2},
+            "preprocessor": {
+                "observations": "standard",
+                "rewards": {"_target_": "rltool.preprocessors.BoundingRewardScaler"},
+            },
+            "scheduler": {"_target_": "rltool.schedulers.Linear", "final_factor": 0.1},
+        }
+
+    def __init__(
+        self, observation_space: "Space[Any]", action_space: "Space[Any]", **options: Any
+    ) -> None:
+        super().__init__(observation_space, action_space, **options)
+        self.budget = self._BUDGET_OUTSIDE_A_TRAINER
+
+    def usual_target_entropy(self) -> float:
+        return -self.actions.size / 2
+
+    def outputs_and_target(
+        self, batch: Transitions, next_action: Tensor, next_log_prob: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Both kinds of critic see the stored actions and the policy's next ones as one batch.
+
+        The two differ in distribution, and batch norm must treat them alike.
+        """
+        target = self.critic_target(batch, next_action, next_log_prob).detach()
+        with batch_statistics(self.critics):
+            outputs, _ = self.q.of_both(
+                batch.critic_features, batch.action, batch.next_critic_features, next_action
+            )
+        return outputs, target
+
+    def critic_target(
+        self, batch: Transitions, next_action: Tensor, next_log_prob: Tensor
+    ) -> Tensor:
+        with batch_statistics(self.targets, frozen_too=True):
+            _, next_outputs = self.target_q.of_both(
+                batch.critic_features, batch.action, batch.next_critic_features, next_action
+            )
+        return self.soft_target(batch, self.q.head.least(next_outputs), next_log_prob)
