@@ -26,6 +26,9 @@ class NotebookDisplay(Display):
         self._bar.update(self._drawn(progress), raw=True)
 
     def _drawn(self, progress: Progress) -> dict[str, Any]:
-        text = ", ".join(self.pace(progress) + self.returns(progress))
+        lines = [", ".join(self.pace(progress) + self.returns(progress)), *self.metrics(progress)]
         bar = f'<progress value="{progress.timesteps}" max="{self.budget}"></progress>'
-        return {"text/plain": text, "text/html": f"{bar} {escape(text)}"}
+        return {
+            "text/plain": "\n".join(lines),
+            "text/html": f"{bar} {'<br>'.join(map(escape, lines))}",
+        }

@@ -31,6 +31,8 @@ def in_hydras_form(document: dict[Any, Any], catalog: Catalog) -> DictConfig:
                 raise UsageError(f"{key} has no value. Write `{key}: none`, or remove the line.")
         elif key in (*SECTIONS, "preset") and not isinstance(value, dict):
             choices[key] = value
+        elif key == "eval_env" and isinstance(value, str):
+            OmegaConf.update(config, "eval_env.id", value)
         else:
             OmegaConf.update(config, str(key), value)
     config.defaults = includes + [

@@ -14,7 +14,10 @@ from rltool.errors import UsageError
 from rltool.storage import split_file_target
 from rltool.storage.imports import is_same_target
 
-_OF_THE_AGENT = [each for each in SECTIONS if each not in ("env", "trainer")]
+_GO_WITH = {
+    "agent": [each for each in SECTIONS if each not in ("env", "trainer")],
+    "env": ["env", "eval_env"],
+}
 
 
 def saved_layer(overrides: list[Override]) -> Layer | None:
@@ -67,8 +70,12 @@ def without_replaced_sections(saved: Layer, later: list[Layer]) -> Layer:
         if section == "trainer":
             values.trainer = for_any_trainer(as_dict(values).get("trainer") or {})
         else:
-            for replaced in _OF_THE_AGENT if section == "agent" else [section]:
+            for replaced in _GO_WITH.get(section, [section]):
                 values.pop(replaced, None)
+    if "eval_env.id" in named:
+        evaluated = saved.settings().get("eval_env.id", saved.target("env"))
+        if not is_same_target(evaluated, _full_name("env", str(named["eval_env.id"]))):
+            values.pop("eval_env", None)
     return Layer(values, file=saved.file)
 
 

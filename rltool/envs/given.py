@@ -68,8 +68,10 @@ def _name(source: Any, section: Mapping[str, Any]) -> str:
 
 def reference_to_env(env: Any, is_used_itself: bool = False) -> str:
     inner = getattr(env, "unwrapped", env)
-    name = getattr(getattr(inner, "spec", None), "id", None) or type(inner).__name__
-    return reference_to(EnvObject(env, is_used_itself), name)
+    name = getattr(getattr(inner, "spec", None), "id", None)
+    if hasattr(env, "possible_agents"):
+        name = getattr(env, "metadata", {}).get("name")
+    return reference_to(EnvObject(env, is_used_itself), str(name or type(inner).__name__))
 
 
 class EnvObject:

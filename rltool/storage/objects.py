@@ -6,6 +6,7 @@ content, so runs on other data have other settings. A run keeps a pickle of each
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,6 +18,7 @@ import numpy as np
 from rltool.errors import UsageError
 from rltool.storage.digests import can_be_imported, digest_of
 from rltool.storage.kept_objects import PROCESS, KeptObject, keep, read_kept
+from rltool.storage.sources import is_own
 
 # With u- it is unique to one process, since some of the object's content is hidden.
 _REFERENCE = re.compile(r"python#(?P<unique>u-)?[0-9a-f]+:(?P<name>[\w.-]+)")
@@ -70,8 +72,22 @@ def target_name(code: Any) -> str:
     from rltool.storage.imports import name_of  # It imports this module.
 
     if (inspect.isclass(code) or inspect.isfunction(code)) and can_be_imported(code):
-        return name_of(code)
+        file = getattr(sys.modules[code.__module__], "__file__", None) or ""
+        # As the command line names it, so that both agree, and it is found from any folder.
+        is_lone_file = is_own(file) and Path(file).name == f"{code.__module__}.py"
+        return f"{file}:{code.__qualname__}" if is_lone_file else name_of(code)
     return reference_to(code, getattr(code, "__name__", type(code).__name__).strip("<>"))
+
+
+def needs_reference(code: Any) -> bool:
+    """For code that comes up as a run is built, such as the model that an agent defaults to.
+
+    Outside `holding`, no run may be there to keep it, so a script's own code goes by its file.
+    """
+    if can_be_imported(code):
+        return False
+    is_in_a_script = code.__module__ == "__main__" and hasattr(sys.modules["__main__"], "__file__")
+    return not is_in_a_script or "<" in code.__qualname__ or _held_in_scope.get() is not None
 
 
 def as_plain(value: Any, place: int = 0) -> Any:

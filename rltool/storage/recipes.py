@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from rltool.errors import UsageError
 from rltool.settings import complete_arguments
 from rltool.storage.imports import locate, name_of, split_file_target
-from rltool.storage.objects import target_name
+from rltool.storage.objects import needs_reference, target_name
 
 Spec: TypeAlias = Any  # a class, its name, or a mapping of `_target_` and arguments
 
@@ -77,9 +77,7 @@ def split_spec(
     if not callable(target) or not hasattr(target, "__qualname__"):
         raise UsageError(f"{section} must name a class or a function, not {named!r}.")
     if not isinstance(named, str):
-        named = name_of(target)
-        if "<" in named or named.startswith("__main__"):  # No other process could import it.
-            named = target_name(target)
+        named = target_name(target) if needs_reference(target) else name_of(target)
     elif in_file := split_file_target(named):
         named = f"{in_file[0]}:{in_file[1]}"
     return target, named, arguments

@@ -1,5 +1,6 @@
 """Classes, functions and data that a run is given from Python."""
 
+import importlib
 import json
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ from torch import nn
 import rltool
 from rltool.agents import A2C, PPO
 from rltool.cli import main
+from rltool.config.jobs import compose_job
 from rltool.envs import EnvSettings, make_env, wrap_env
 from rltool.envs.given import env_section
 from rltool.runs import RunDirectory
@@ -76,6 +78,8 @@ def test_an_env_from_python_trains_and_is_evaluated_and_resumed_by_the_commands(
 SCRIPT = f"""
 import sys, pandas, rltool
 from torch import nn
+from rltool.agents import PPO
+from rltool.memories import RandomMemory
 from tests.api.kit import Payer
 
 PRICES = pandas.DataFrame({{"price": [float(sys.argv[1])]}}, index=pandas.to_datetime(["2020"]))
@@ -86,11 +90,16 @@ class Shop(Payer):
         super().__init__(PRICES)
 
 class Net(nn.Linear):
-    def __init__(self, inputs, outputs):
-        super().__init__(inputs, outputs)
+    def __init__(self, inputs, outputs, bias=True):
+        super().__init__(inputs, outputs, bias)
+
+class Mine(PPO): ...
+
+class Memory(RandomMemory): ...
 
 print("the script runs")
-run = rltool.train(*{TINY}, env=Shop, model=Net, run_dir="run", resume="auto", quiet=True)
+settings = dict(env=Shop, agent=Mine, model=Net, critic_model={{"bias": False}}, memory=Memory)
+run = rltool.train(*{TINY}, **settings, run_dir="run", resume="auto", quiet=True)
 print(run.summary.get("skipped"))
 """
 
@@ -101,8 +110,16 @@ def test_a_scripts_classes_open_without_it_and_are_the_same_when_it_runs_again(c
         command = [sys.executable, "script.py", "3"]
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.stdout.split()[-1] == expected, done.stderr
+    assert main(["train", "resume=run", "trainer.timesteps=80"]) == 0
     assert score("run") == 15 and "the script runs" not in capsys.readouterr().out
     assert rltool.open_run("run").policy.sample(np.float32([1])) in (0, 1)
+
+
+def test_a_class_from_the_users_file_is_named_as_the_command_line_names_it(monkeypatch):
+    Path("shop.py").write_text("from tests.api.kit import Payer\nclass Shop(Payer): ...\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    called = compose_job([], [], {"env": importlib.import_module("shop").Shop})
+    assert called.config == compose_job(["env=shop.py:Shop"]).config
 
 
 def test_runs_on_other_data_are_not_taken_for_the_same(capsys):

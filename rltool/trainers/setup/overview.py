@@ -15,6 +15,7 @@ from rltool.envs.groups import describe_spaces
 from rltool.envs.workers.spread import SpreadEnvs
 from rltool.policy.encoder import StateEncoder
 from rltool.spaces.treatment import describe_parts
+from rltool.storage.objects import is_reference
 
 
 def describe_run(
@@ -26,7 +27,8 @@ def describe_run(
         vectorization = f" in {env.processes} processes"
     agent, threads = next(iter(agents.values())), kernel_threads()
     ranks = f" on each of {agent.ranks.count} ranks" if agent.ranks.count > 1 else ""
-    lines = {"env": f"{env.num_envs} x {settings.id}{vectorization}{wrappers}{ranks}"}
+    name = settings.id.rpartition(":")[2] if is_reference(settings.id) else settings.id
+    lines = {"env": f"{env.num_envs} x {name}{vectorization}{wrappers}{ranks}"}
     lines["spaces"] = describe_spaces(env.groups)
     if len(agents) > 1:
         for name, each in agents.items():
