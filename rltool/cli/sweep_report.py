@@ -45,8 +45,10 @@ def print_scores(jobs: list[SweepJob], endings: Mapping[int, Ending]) -> None:
             (*map(each.varied.__getitem__, keys), each.job.preset_label),
             each.job.config,
         )
-        problem = {key: value for key, value in scored_on(config).items() if is_of_problem(key)}
-        row = rows.setdefault(settings, _Row(Objective.of(config["trainer"]), problem))
+        objective, env = Objective.of(config["trainer"]), scored_on(config)
+        problem = {key: value for key, value in env.items() if is_of_problem(key)}
+        problem["reduction"] = env.get(f"env.metrics.{objective.metric}", "last")
+        row = rows.setdefault(settings, _Row(objective, problem))
         row.jobs += 1
         if (ending := endings.get(index)) and ending.outcome.score is not None:
             row.scores.append(ending.outcome.score)

@@ -7,6 +7,8 @@ from pathlib import Path
 from rltool.config.arguments import split_argument
 from rltool.errors import UsageError
 from rltool.runs.code import COPIES, changed_files, code_hashes, name_files
+from rltool.storage.documents import read_json
+from rltool.storage.summaries import FINISHED
 
 
 def without_pool_word(words: Iterable[str]) -> tuple[list[str], bool]:
@@ -30,7 +32,7 @@ def check_code_unchanged(runs: Iterable[Path], folder_key: str) -> None:
     """Refuses if a run holds what other code has trained. `folder_key` names a new place."""
     for run in runs:
         # One that failed before it saved anything starts afresh, which is how a bug gets mended.
-        has_trained = any(run.glob("**/checkpoints/*")) or (run / "metrics.jsonl").exists()
+        has_trained = _is_finished(run) or any(run.glob("**/checkpoints/*"))
         if has_trained and (changed := changed_files(run)):
             raise UsageError(
                 f"{name_files(changed)} {'has' if len(changed) == 1 else 'have'} changed since "
@@ -39,6 +41,13 @@ def check_code_unchanged(runs: Iterable[Path], folder_key: str) -> None:
                 "changes no result, add pool=code to keep the earlier runs.\n"
                 f"The earlier code is in {shlex.quote(str(run / COPIES))}."
             )
+
+
+def _is_finished(run: Path) -> bool:
+    try:
+        return read_json(run / "summary.json").get("status") in FINISHED
+    except UsageError:
+        return False
 
 
 def files_that_differ(hashes: Sequence[Mapping[str, str]]) -> list[str]:

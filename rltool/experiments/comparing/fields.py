@@ -88,7 +88,8 @@ def _mark_code(rivals: Field) -> None:
     """Where files differ, each run that has one gets the setting `code`, from the oldest on."""
     rivals.edited_files = files_that_differ([run.setup.code for run in rivals.runs])
     oldest_first = sorted(rivals.runs, key=lambda run: run.setup.written_at)
-    setups = [(each.path, each.setup) for each in (*oldest_first, *rivals.missing) if each.setup]
+    setups = [(run.path, run.setup) for run in oldest_first]
+    setups += [(each.path, each.setup) for each in rivals.missing if each.setup]
     touched = {path: setup for path, setup in setups if setup.code.keys() & rivals.edited_files}
     marked = {}
     numbers = code_versions([setup.code for setup in touched.values()])

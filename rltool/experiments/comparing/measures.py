@@ -79,7 +79,8 @@ def with_like_metrics(runs: Sequence[Run]) -> tuple[list[Run], dict[str, str]]:
     with a summed one; and the usual reduction of each metric that lost some.
     """
     usual = {name: usual_reduction(runs, name) for name in metric_names(runs)}
-    kept, disputed = [], {}
+    kept = []
+    disputed: dict[str, str] = {}
     for run in runs:
         odd = {name for name in run.metrics if reduction_of(run, name) != usual[name]}
         disputed |= {name: usual[name] for name in sorted(odd)}
