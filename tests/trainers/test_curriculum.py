@@ -99,6 +99,13 @@ def test_a_randomized_copy_is_not_blamed_for_differing_from_evaluation(tmp_path,
     assert not caplog.messages
 
 
+def test_evaluation_has_the_final_time_limit(tmp_path):
+    longer = {"_max_episode_steps": {"start": 2, "end": 9, "timesteps": 80}}
+    trainer = {"eval_max_episode_steps": None}
+    summary = run(tmp_path, "Endless", trainer, curriculum=longer, max_episode_steps=4)
+    assert (summary["metrics"]["length"], summary["capped_episodes"]) == (9, 0)
+
+
 def test_choices_are_logged_by_how_often_they_are_drawn(tmp_path):
     run(tmp_path, randomize={"floor": {"choices": ["ice", "mud"]}})
     ice, mud = (curve(tmp_path, f"randomize/floor/{each}") for each in ("ice", "mud"))

@@ -72,6 +72,7 @@ def make_env(
             _configure(env, settings, atari)
         if settings.task_attributes():
             env.task = Task(env.for_each_copy, settings.curriculum, settings.randomize)
+            env.time_limit = env.time_limit and (env.task.longest_time_limit() or env.time_limit)
     except UsageError:
         env.close()
         raise

@@ -12,6 +12,8 @@ from rltool.errors import UsageError
 
 ForEachCopy = Callable[[Callable[[Any], Any]], list[Any]]
 
+_TIME_LIMITS = ("_max_episode_steps", "max_cycles")  # Gymnasium's and PettingZoo's
+
 
 class Task:
     """It begins as the curriculum's final task, randomized as its settings say.
@@ -49,6 +51,13 @@ class Task:
     def latest_values(self) -> list[dict[str, Any]]:
         """For each copy, what was set for its running episode."""
         return self._for_each_copy(_latest_values)
+
+    def longest_time_limit(self) -> int | None:
+        """If the env's time limit is among the attributes. Evaluation cuts episodes off there."""
+        for name in _TIME_LIMITS:
+            if rule := self.curriculum.get(name) or self.randomize.get(name):
+                return max(self._built[name][0], *rule.values)
+        return None
 
     def check_free(self, names: Iterable[str]) -> None:
         for name in names:
