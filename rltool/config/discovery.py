@@ -47,6 +47,7 @@ def discover_vocabulary() -> Vocabulary:
     for section in _COMPONENTS:
         for option in _options(section):
             keys = _first_that_fits(run | {section: option} for run in runs)
+            keys = keys or _of_constructor(option["_target_"], f"{section}.")
             own = {key: values for key, values in keys.items() if key.startswith(f"{section}.")}
             by_class.setdefault(spell(option["_target_"]), {}).update(own)
     run_keys = _of_dataclass(RunSettings, "") | {"device": ["auto", "cpu", "cuda"]}
@@ -79,6 +80,13 @@ def _of_run(run: Mapping[str, Any]) -> Keys:
 def _of_dataclass(settings: Any, prefix: str) -> Keys:
     hints = get_type_hints(settings)
     return {prefix + field.name: _values(hints[field.name]) for field in fields(settings)}
+
+
+def _of_constructor(target: str, prefix: str) -> Keys:
+    """For a component that fits no sample env, as hindsight's memory does."""
+    hints = get_type_hints(locate(target).__init__)
+    names = hints.keys() - {"num_envs", "device", "return"}
+    return {prefix + name: _values(hints[name]) for name in sorted(names)}
 
 
 def _values(hint: Any) -> list[str]:

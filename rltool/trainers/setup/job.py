@@ -70,6 +70,8 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
 
         tried_metrics = try_metrics(config)
         agents = _make_agents(config, env)
+        for memory in (each for agent in agents.values() for each in agent.memories):
+            memory.use_env(env)  # It may refuse the env, which is to leave no run behind.
         if config["init_from"]:
             _initialize(agents, config, ranks)
         large = any(is_large(each) for agent in agents.values() for each in agent.policies)
