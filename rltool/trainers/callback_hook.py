@@ -68,7 +68,7 @@ class CallbackHook(Hook):
 
     def wants_stop(self, training: Training) -> Stop | None:
         self._was_stop_heard = self._run.stop_reason is not None
-        return None if self._run.stop_reason is None else Stop(self._run.stop_reason)
+        return None if self._run.stop_reason is None else Stop(self._run.stop_reason, "callbacks")
 
     def state_dict(self) -> dict[str, Any]:
         """A stop that has taken effect is left out, so that the run can be extended."""

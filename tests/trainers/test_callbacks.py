@@ -112,6 +112,13 @@ def test_the_command_takes_one_that_stops_the_run_and_keeps_its_state(capsys):
     assert rltool.open_run("run").metrics["mine/bonus"] == [2, 4, 6, 8]
 
 
+def test_the_advice_for_a_stopped_run_goes_on_without_its_callbacks(capsys):
+    train(env=Payer, callbacks=[Raiser(limit=1)], run_dir="run", quiet=False)
+    assert "rltool train resume=run callbacks=null" in capsys.readouterr().out
+    assert main(["train", "resume=run", "callbacks=null"]) == 0
+    assert rltool.open_run("run").summary["status"] == "completed"
+
+
 def test_running_a_finished_cell_again_skips_the_run():
     settings = {"env": Payer, "callbacks": [Raiser()], "run_dir": "run", "resume": "auto"}
     assert [train(**settings).summary.get("skipped") for _ in range(2)] == [None, True]

@@ -62,7 +62,7 @@ class RunSettings(AgentSections):
     """Words to find the run by in `rltool runs`, as in [ablation,wide]."""
     note: Any = None
     """A remark. Like the tags, it makes no two runs differ, and may change on resume."""
-    callbacks: list[Spec] = field(default_factory=list)
+    callbacks: list[Spec] | None = None
     """Classes derived from `rltool.Callback`: names, or `_target_` with arguments."""
     agents: dict[str, Any] = field(default_factory=dict)
     """In place of `agent` and its components: those of several, and their `scope`, by name."""
@@ -90,7 +90,7 @@ def complete_config(config: Mapping[str, Any], made: Any = None) -> dict[str, An
         "run_dir": None if run.run_dir is None else str(run.run_dir),
         "init_from": run.init_from and _absolute(str(run.init_from)),
         **checked_labels(run.tags, run.note),
-        "callbacks": complete_callbacks(run.callbacks),
+        "callbacks": complete_callbacks(run.callbacks or []),
         "env": asdict(env),
         "trainer": _complete_trainer(run.trainer),
     }
