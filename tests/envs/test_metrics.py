@@ -196,3 +196,24 @@ def test_no_verdict_is_reached_before_an_episode_ends(monkeypatch):
     monkeypatch.setattr("rltool.envs.trials.metric_trial._MOST_STEPS", 2)
     env, wanted = wrap_env(Scripted({}, {}, {"cost": 1})), {"cost": "trainer.metric"}
     assert check_metrics(env, wanted) == wanted
+
+
+@pytest.mark.parametrize("writes", ["a new info", "into its info", "new infos for all"])
+def test_a_waiting_players_info_is_not_counted_again(writes):
+    class Tolls(pytest.importorskip("pettingzoo.classic.tictactoe.tictactoe").raw_env):
+        def step(self, action):
+            if action is not None and writes == "into its info":
+                self.infos[self.agent_selection]["toll"] = 2.0
+            elif action is not None:
+                if writes == "new infos for all":
+                    self.infos = {name: {} for name in self.agents}
+                self.infos[self.agent_selection] = {"toll": 2.0}
+            super().step(action)
+
+    env = wrap_env(Tolls())
+    env.reduce_metrics({"toll": "sum"})
+    env.reset(0)
+    # The first player fills a line in three moves, and the second has made two by then.
+    steps = [env.step([np.full((2, 1), square)]) for square in (0, 3, 1, 4, 2)]
+    [episode] = steps[-1].episodes
+    assert episode.numbers == {"player_1/toll": 6, "player_2/toll": 4, "toll": 5}

@@ -119,7 +119,9 @@ class _PettingZooEnvs(TeamEnv):
         reached, shape = self._blank(), (len(self.places), self.num_envs)
         reward, (terminated, truncated, valid) = np.zeros(shape), np.zeros((3, *shape), bool)
         ended, acted = {}, list(self._playing.values())
+        news = []  # by env, where agents take turns and their numbers are summed up
         for index, env in enumerate(self._envs):
+            turn = _Turn(env) if self._takes_turns and self.reductions else None
             chosen = {name: decoded[g][row] for name, g, row in self._rows(env.agents, index)}
             result = self._call(index, env.step, chosen)
             try:
@@ -128,6 +130,8 @@ class _PettingZooEnvs(TeamEnv):
                 infos = self._stepped[index] = read_info(self.info)
             except BadValue as error:
                 raise error.at(self._when(), f"env {index}") from None
+            if turn is not None:
+                news.append(turn.news_in(infos))
             playing = list(env.agents)
             for agent, name in enumerate(self.places):
                 try:
@@ -150,7 +154,7 @@ class _PettingZooEnvs(TeamEnv):
             elif playing != acted[index]:
                 self._keep_outcomes(index, [name for name in acted[index] if name not in playing])
         if self.reductions:
-            self.reductions.add_infos(self._stepped, acted)
+            self.reductions.add_infos(news or self._stepped, acted)
         observed = self._restarted(reached, list(ended)) if ended else reached
         return RawTeamStep(observed, reached, reward, terminated, truncated, valid, ended)
 
@@ -266,6 +270,25 @@ def _by_agent(field: Any, name: str) -> Mapping[Any, Any]:
     if isinstance(field, Mapping):
         return field
     raise BadValue(f"The {name}", f" must be a dict by agent, not {shown(field)}.")
+
+
+class _Turn:
+    """A move that is about to be made. An agent's `info` usually stands until its next one."""
+
+    def __init__(self, env: Any) -> None:
+        self._mover = env.aec_env.agent_selection
+        self._infos = dict(env.aec_env.infos)
+        self._numbers = {name: numbers_in(read_info(each)) for name, each in self._infos.items()}
+
+    def news_in(self, infos: Mapping[Any, Any]) -> dict[Any, Any]:
+        """Without the numbers that waiting agents still hold from an earlier move."""
+        news = dict(infos)
+        for name, before in self._infos.items():
+            if name != self._mover and infos.get(name) is before:
+                now, held = numbers_in(read_info(before)), self._numbers[name]
+                # To leave a success out would count as a failure.
+                news[name] = {k: now[k] for k in now if now[k] != held.get(k) or is_rate(k)}
+        return news
 
 
 def _copied(infos: Mapping[Any, Any]) -> dict[Any, Any]:
