@@ -1,6 +1,5 @@
 """Finds the runs below a folder, and reads of each what a list shows. It must be quick."""
 
-import fcntl
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -146,6 +145,8 @@ def _read(folder: Path, names: Iterable[str], modified: float) -> ListedRun:
 
 def _is_locked(file: Path) -> bool:
     """The system lets go of a run's lock when its process dies."""
+    import fcntl  # Windows has none, and can still list the runs that have ended.
+
     try:
         descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
     except OSError:
