@@ -96,6 +96,8 @@ def _metric_lines(report: "Report") -> list[str]:
         line = f"{printable(name)} {format_return(means[name])}"
         if name in reduced:
             line += f" ({reduced[name]} over an episode)"
+        elif not is_rate(name):
+            line += " (at an episode's last step)"
         if (count := seen.at_ends[name]) < seen.episodes:
             others = "count as failures" if is_rate(name) else "are left out"
             line += f", from {count:,} of the episodes; the others {others}"

@@ -73,6 +73,8 @@ COMMANDS = {
             "max_episode_steps": _ANY,
             "output": "path",
             "trace": "path",
+            "plot": "path",
+            "show": _ANY,
             "run_dir": "folder",
             "tags": _ANY,
             "note": _ANY,

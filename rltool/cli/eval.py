@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from rltool.cli.output import counted, format_return, print_table, say, say_mean_return, stdout
 from rltool.cli.settings import read_settings
 from rltool.errors import UsageError
-from rltool.metrics import RETURN, printable
+from rltool.metrics import LENGTH, RETURN, listed, metric_name, printable
 from rltool.storage import write_json
+from rltool.storage.extras import require_extra
 from rltool.storage.outputs import check_output
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ def run(arguments: Namespace) -> int:
     is_trained, policy = "checkpoint" in settings, _take_policy(settings)
     if (output := settings.pop("output", None)) is not None:
         _check_result_file(output, settings)
+    plot, show = settings.pop("plot", None), settings.pop("show", None)
+    _check_plot(plot, show, settings)
 
     with stdout.status("Starting") as status:  # it draws only on a terminal
         # It imports torch, which a mistake in the command line should not wait for.
@@ -46,6 +49,8 @@ def run(arguments: Namespace) -> int:
     if output is not None:
         write_json(output, result.as_dict())
         say(f"Saved in {output}")
+    if plot is not None:
+        _plot(settings["trace"], plot, show)
     return 0
 
 
@@ -67,12 +72,36 @@ def _take_policy(settings: dict[str, Any]) -> Path | str:
 def _check_result_file(output: Path, settings: dict[str, Any]) -> None:
     check_output(output, "output", _is_a_result)
     taken = {
-        settings[key].resolve(): key for key in ("video", "trace", "run_dir") if key in settings
+        settings[key].resolve(): key
+        for key in ("video", "trace", "plot", "run_dir")
+        if key in settings
     }
     if "run_dir" in settings:
         taken |= {(settings["run_dir"] / name).resolve(): "run_dir" for name in _OF_A_RUN}
     if key := taken.get(output.resolve()):
         raise UsageError(f"output= and {key}= both name {output}. Give each its own file.")
+
+
+def _check_plot(plot: Path | None, show: object, settings: dict[str, Any]) -> None:
+    if plot is None:
+        if show is not None:
+            raise UsageError("show= chooses what a plot draws. Add trace=steps.csv plot=steps.png")
+        return
+    if "trace" not in settings:
+        raise UsageError("plot= draws a trace. Add trace=steps.csv")
+    if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise UsageError(f"plot= takes a file that ends in .png, .svg or .pdf, not {plot}.")
+    check_output(plot, "plot")
+    require_extra("compare", "matplotlib", "Plotting")
+
+
+def _plot(trace: Path, plot: Path, show: object) -> None:
+    from rltool.experiments.trace_plot import plot_trace
+
+    left_out = plot_trace(trace, plot, None if show is None else str(show).split(","))
+    say(f"Plotted the first episode in {plot}")
+    if left_out:
+        say(f"It has no room for {listed(left_out)}. show= chooses the columns.")
 
 
 def _is_a_result(file: Path) -> bool:
@@ -95,11 +124,11 @@ def _say_scores(result: "Evaluation", is_trained: bool) -> None:
     if result.agent_returns:
         print_table((name, format_return(mean)) for name, mean in result.agent_returns.items())
     rows = [
-        (printable(name), format_return(mean), _span(intervals[name]))
+        (printable(name), format_return(mean), _span(intervals[name]), _reduction(name, result))
         for name, mean in result.metrics.items()
         if name != RETURN
     ]
-    print_table(rows[:_MOST_METRICS], ("metric", "mean", "95% interval"))
+    print_table(rows[:_MOST_METRICS], ("metric", "mean", "95% interval", "of an episode"))
     if len(rows) > _MOST_METRICS:
         say(f"output=FILE has these and {len(rows) - _MOST_METRICS:,} more.")
     if result.capped_episodes:
@@ -107,6 +136,12 @@ def _say_scores(result: "Evaluation", is_trained: bool) -> None:
             f"{result.capped_episodes} of {episodes} did not end, and were cut off at the cap of"
             f" {result.max_episode_steps:,} steps. max_episode_steps= changes it."
         )
+
+
+def _reduction(name: str, result: "Evaluation") -> str:
+    """A number's last step is easily taken for its mean, so the table says which it is."""
+    kinds = {metric_name(key): kind for key, kind in result.reductions.items()}
+    return "" if name == LENGTH else kinds.get(name, "last step")
 
 
 def _span(ends: tuple[float, float] | None) -> str:

@@ -130,3 +130,10 @@ def test_a_baselines_run_has_the_final_episodes_of_a_trained_one(train, rltool_e
 def test_mistakes_are_refused(rltool_eval, words, problem):
     status, text = rltool_eval(*words.split())
     assert (status, problem in text) == (2, True), text
+
+
+@pytest.mark.parametrize(("words", "kind"), [((), "last step"), (["env.metrics.time=sum"], "sum")])
+def test_eval_says_what_a_metric_is_of_an_episode(rltool_eval, words, kind):
+    _, text = rltool_eval("policy=random", "env=tests.evaluation.judged:Shop", "episodes=1", *words)
+    [row] = [line.strip() for line in text.splitlines() if line.startswith("  time ")]
+    assert row.endswith(f"  {kind}")

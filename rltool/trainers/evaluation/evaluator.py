@@ -37,6 +37,7 @@ class Evaluation:
     numbers: list[dict[str, float]] = field(default_factory=list)  # each episode's, from `info`
     env: str = ""  # in words, where the env was made for this evaluation
     rates: list[str] = field(default_factory=list)  # known to be given, and so 0 if never seen
+    reductions: dict[str, str] = field(default_factory=dict)  # how `numbers` sum up the steps
 
     @property
     def mean_return(self) -> float:
@@ -82,7 +83,8 @@ class Evaluation:
 
     def as_dict(self) -> dict[str, Any]:
         intervals = {name: ends and list(ends) for name, ends in self.intervals.items()}
-        fields = {key: value for key, value in asdict(self).items() if key != "rates"}
+        hidden = ("rates", "reductions")
+        fields = {key: value for key, value in asdict(self).items() if key not in hidden}
         return self.scores() | {"intervals": intervals} | fields
 
 

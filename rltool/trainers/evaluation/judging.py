@@ -103,7 +103,9 @@ def evaluate(
         if film and clip:
             with write_atomically(film) as scratch:
                 scratch.write_bytes(clip.encode())
-    return replace(result, env=in_words, rates=[] if "id" in given else contestant.known_rates())
+    rates = [] if "id" in given else contestant.known_rates()
+    reductions = dict(played_on.reductions.kinds) if played_on.reductions else {}
+    return replace(result, env=in_words, rates=rates, reductions=reductions)
 
 
 @checked
