@@ -69,7 +69,8 @@ def train_rltool(
             summary["mean_return"], _ = call(
                 "measure:mean_return", checkpoint=str(checkpoint), episodes=episodes
             )
-    return {name: summary[name] for name in (*_OF_THE_SUMMARY, "mean_return")} | cost._asdict()
+    row = {name: summary[name] for name in (*_OF_THE_SUMMARY, "mean_return")}
+    return row | {"selection_return": summary["selection"].get("return")} | cost._asdict()
 
 
 def mean_return(checkpoint: str, episodes: int) -> float:

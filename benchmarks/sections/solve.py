@@ -41,6 +41,7 @@ def _solve(plan: Plan, workload: str, tool: str, seed: int) -> Row:
         arguments += [f"trainer.timesteps={timesteps}", f"trainer.target_return={goal.target}"]
         arguments += [f"trainer.eval_interval={interval}", f"trainer.eval_episodes={EPISODES}"]
         row = train_rltool(arguments)
+        row["mean_return"] = row["selection_return"]  # what stopped the run, as for the peer
     else:
         threads = best_threads(plan, tool, workload)
         result, cost = call(

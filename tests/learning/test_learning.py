@@ -7,7 +7,7 @@ from statistics import median
 import pytest
 
 from rltool.config.jobs import compose_job
-from rltool.trainers import train
+from rltool.trainers import evaluate_checkpoint, train
 from tests.extras import needs_box2d, needs_dm_control, needs_gymnasium_1_3
 
 pytestmark = pytest.mark.slow
@@ -85,9 +85,12 @@ def test_dqn_learns_combinations_of_switches_at_a_falling_rate(tmp_path):
 
 @pytest.mark.parametrize("seed", [201, 202, 203])
 def test_ppo_learns_a_grid_of_small_codes(seed, tmp_path):
+    """With sampled actions, as RL Baselines3 Zoo scores MiniGrid: a greedy policy can loop."""
     pytest.importorskip("minigrid")
     env = "env=MiniGrid-DoorKey-5x5-v0 env.wrappers=[minigrid.wrappers.ImgObsWrapper]"
-    assert final_return(f"{env} trainer.timesteps=60000", tmp_path, seed) >= 0.9
+    final_return(f"{env} trainer.timesteps=60000", tmp_path, seed)
+    sampled = evaluate_checkpoint(tmp_path / str(seed), episodes=100, deterministic=False)
+    assert sampled.mean_return >= 0.9
 
 
 def test_the_cue_cannot_be_named_without_a_memory(tmp_path):
