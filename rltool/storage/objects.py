@@ -18,6 +18,7 @@ import numpy as np
 from rltool.errors import UsageError
 from rltool.storage.digests import can_be_imported, digest_of
 from rltool.storage.kept_objects import PROCESS, KeptObject, keep, read_kept
+from rltool.storage.key_paths import KeyPart
 from rltool.storage.sources import is_own
 
 # With u- it is unique to one process, since some of the object's content is hidden.
@@ -99,7 +100,7 @@ def as_plain(value: Any, place: int = 0) -> Any:
     if type(value) in (list, tuple, dict) and _count(value) <= _MOST_ITEMS:
         if type(value) is not dict:
             return type(value)(map(as_plain, value))
-        if all(type(key) in (str, int, float, bool) for key in value):
+        if all(type(key) in (str, int, float, bool, KeyPart) for key in value):
             return {key: _plain_item(key, item) for key, item in value.items()}
     name = getattr(value, "__name__", None) if callable(value) else None
     return {"_target_": reference_to(Given(value), name or type(value).__name__, place)}
