@@ -9,9 +9,10 @@ from typing import Any
 from rltool.cli.output import counted, format_return, print_table, say
 from rltool.config.sweeps import SweepJob
 from rltool.experiments.edits import note_on_mixed_code
-from rltool.experiments.problems import is_of_problem, scored_on
+from rltool.experiments.problems import final_task, is_of_problem, scored_on
 from rltool.experiments.sweeping.launcher import Ending
 from rltool.metrics import Objective
+from rltool.storage.flat import spell
 
 
 @dataclass
@@ -66,7 +67,7 @@ def print_scores(jobs: list[SweepJob], endings: Mapping[int, Ending]) -> None:
             header.append(name)
             lines = [[*line, cell] for line, cell in zip(lines, cells, strict=True)]
     print_table(lines, header)
-    for note in _notes([summary for row in rows.values() for summary in row.summaries]):
+    for note in _notes(jobs, [summary for row in rows.values() for summary in row.summaries]):
         say("\n", (note, "yellow"))
 
 
@@ -92,7 +93,10 @@ def _figures(row: _Row) -> list[str]:
     return [seeds, format_return(fmean(row.scores)), spread, f"{steps:,.0f}", f"{seconds:,.1f} s"]
 
 
-def _notes(summaries: list[dict[str, Any]]) -> Iterator[str]:
+def _notes(jobs: list[SweepJob], summaries: list[dict[str, Any]]) -> Iterator[str]:
+    tasks = dict.fromkeys(spell(task) for each in jobs if (task := final_task(each.job.config)))
+    if len(tasks) > 1:
+        yield f"The jobs were scored on different tasks: env.curriculum ends at {', '.join(tasks)}."
     if note := note_on_mixed_code(Path(each["run_dir"]) for each in summaries):
         yield note
     if len({(each.get("final_seed"), each.get("episodes")) for each in summaries}) > 1:

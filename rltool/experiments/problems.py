@@ -12,9 +12,23 @@ _PROBLEM = ("env.id", "env.kwargs", "env.max_episode_steps")
 
 
 def scored_on(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings of the env that evaluation plays, under their `env.` keys."""
-    settings = comparable_settings({"env": evaluated_env(config)})
+    """The settings of the env that evaluation plays, under their `env.` keys.
+
+    Of a curriculum, only its final task counts there.
+    """
+    env = evaluated_env(config) | {"curriculum": final_task(config)}
+    settings = comparable_settings({"env": env})
     return {key: value for key, value in settings.items() if value is not None}
+
+
+def final_task(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The values at which the curriculum leaves the env's attributes for evaluation."""
+    courses = evaluated_env(config).get("curriculum") or {}
+    return {
+        name: course["levels"][-1] if course.get("levels") else course.get("end")
+        for name, course in courses.items()
+        if course
+    }
 
 
 def is_of_problem(key: str) -> bool:

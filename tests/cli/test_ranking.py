@@ -102,6 +102,14 @@ def test_what_scores_are_measured_by_cannot_be_searched(tune, key):
     tune(f"search.{key}=[a,b]").assert_refused(key, "the same for a whole study")
 
 
+def test_an_easier_final_task_does_not_win_unnoticed(rltool, sweep):
+    course = "env.curriculum={turn:{start:0.0,end:0.5,timesteps:2}}"
+    search = "tune", *RUN, course, "search=none", "trials=1", "seeds=1", "final_seeds=1"
+    rltool(*search, "search.env.curriculum.turn.end=uniform(0.1,1)").assert_refused("easier task")
+    assert rltool(*search, "search.env.curriculum.turn.start=uniform(0,0.4)").status == 0
+    assert "different tasks" in sweep(course, "env.curriculum.turn.end=0.5,0.7").out
+
+
 def test_a_study_does_not_go_on_with_edited_code_unasked(tune):
     few = "seeds=1", "trials=1"
     tune(*few)

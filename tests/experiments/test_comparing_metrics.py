@@ -152,6 +152,19 @@ def test_other_episodes_or_wrappers_are_named(tmp_path):
     assert "different env.wrappers" in notes(compare([tmp_path]))
 
 
+def test_curricula_are_named_briefly_and_count_by_their_final_task(tmp_path):
+    write_run(tmp_path / "a", [3], env={"curriculum": {"gap": {"levels": [1, 9], "threshold": 2}}})
+    write_run(tmp_path / "b", [2], env={"curriculum": {"gap": {"start": 1, "end": 9}}})
+    assert "env.curriculum" not in notes(compare([tmp_path]))
+    write_run(tmp_path / "c", [1])
+    assert labels(compare([tmp_path]))["CartPole-v1"] == [
+        "PPO levels=[1,9] threshold=2",
+        "PPO end=9 start=1",
+        "PPO curriculum=null",
+    ]
+    assert "different env.curriculum" in notes(compare([tmp_path]))
+
+
 def test_edited_code_is_pooled_only_when_asked(tmp_path):
     for age, (name, digest, seed) in enumerate([("z", "old", 0), ("y", "old", 1), ("x", "new", 0)]):
         run = write_run(tmp_path / name, [age], seed=seed, code={"my.py": digest, "same.py": "a"})

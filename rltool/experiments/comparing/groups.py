@@ -13,6 +13,7 @@ from rltool.experiments.settings import is_within
 from rltool.metrics import Objective
 
 CODE = "code"  # a setting that stands for the version of the user's files
+_TASK_RULES = ("env.curriculum", "env.randomize")
 _SAID_IN_FULL = ("eval_env", "env.metrics")  # whose last word alone would mislead
 
 
@@ -99,9 +100,15 @@ def name_groups(groups: Sequence[Group]) -> None:
     for group, keys in zip(groups, shown, strict=True):
         words = [group.settings.get("policy") or _short(group.settings.get("agent", "runs"))]
         for key in keys:
+            if key not in group.settings and is_within(key, *_TASK_RULES):
+                continue  # one kind of rule lacks all the keys of another
             ending = key.rpartition(".")[2]
             name = ending if endings[ending] == 1 and not is_within(key, *_SAID_IN_FULL) else key
             words.append(f"{name}={_short(group.settings.get(key, 'null'))}")
+        for section in _TASK_RULES:
+            has_rule = any(is_within(key, section) for key in group.settings)
+            if not has_rule and any(is_within(key, section) for key in keys):
+                words.append(f"{section.removeprefix('env.')}=null")
         if CODE in group.settings:
             words.append(f"{CODE}={group.settings[CODE]}")
         group.label = " ".join(words)

@@ -16,7 +16,7 @@ from rltool.config.overrides import SeveralValues
 from rltool.config.sweeps import fresh_folder
 from rltool.errors import UsageError
 from rltool.experiments.edits import without_pool_word
-from rltool.experiments.problems import exclusive_setting
+from rltool.experiments.problems import exclusive_setting, final_task
 from rltool.experiments.tuning.space import Choices, Space, corners, load_space
 from rltool.metrics import Objective
 from rltool.settings import Count, Settings
@@ -120,13 +120,22 @@ def plan_search(words: Sequence[str], config_dirs: Sequence[str] = ()) -> Plan:
     plan = Plan(directory, settings, space, start, arguments, config_dirs, pools_code)
     for values in corners(space):
         try:
-            plan.config_with(values)
+            _check_same_task(start, plan.config_with(values))
         except UsageError as error:
             raise UsageError(
                 f"{error}\nThe search space leads there, so no trial was started. Change a range"
                 " with search.KEY=..., or leave a setting out with search.KEY=null."
             ) from None
     return plan
+
+
+def _check_same_task(start: Mapping[str, Any], trial: Mapping[str, Any]) -> None:
+    if (ours := final_task(start)) != (theirs := final_task(trial)):
+        raise UsageError(
+            f"env.curriculum ends at {spell(theirs)} in a trial and at {spell(ours)} at the start, "
+            "so the easier task would win. Search its start, timesteps or threshold, or levels "
+            "that end alike."
+        )
 
 
 def _divide(words: Sequence[str]) -> tuple[dict[str, str], dict[str, str], list[str]]:
