@@ -22,6 +22,10 @@ class UsageError(ValueError):
         """The lines after it."""
         return str(self).partition("\n")[2]
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython and Jupyter show this in place of the frames, which are rltool's own."""
+        return [f"UsageError: {self}"]
+
 
 class Diverged(UsageError):
     """Training reached numbers that are not finite. A search learns to avoid such settings."""

@@ -25,6 +25,9 @@ PACKAGES = """agents backends cli envs functional memories models noises policy 
     optim preprocessors rollouts runs schedulers trainers"""
 # The methods that the manual tells users to call or to override.
 METHODS = {
+    "Callback": """on_start on_episode_end after_learning on_evaluation on_end state_dict
+        load_state_dict""",
+    "LiveRun": "log set_env_attributes stop",
     "agents.Agent": """learn save load state_dict load_state_dict default_components
         misfit check set_policy set_memory build_network build_optimizer advance_schedule
         finish_epoch choose_head""",
@@ -42,7 +45,7 @@ METHODS = {
     "backends.Backend": "compile",
     "backends.CompiledFunction": "scan",
     "backends.Step": "scan",
-    "envs.BatchedEnv": "reset step close snapshot restore",
+    "envs.BatchedEnv": "reset step close snapshot restore set_attributes",
     "memories.RandomMemory": "create_tensor add sample draw update_priorities clear save load",
     "models.Model": "save load",
     "noises.Noise": "draw sample",
@@ -60,7 +63,7 @@ METHODS = {
 }
 # Users are handed these, and do not build them.
 NOT_BUILT = {"Backend", "BatchedEnv", "CompiledFunction", "Critics", "Draw", "Samples", "Step"}
-NOT_BUILT |= {"TrainedPolicy", "TrainedTeam", "Transitions", "UsageError"}
+NOT_BUILT |= {"LiveRun", "Run", "TrainedPolicy", "TrainedTeam", "Transitions", "UsageError"}
 
 
 @cache
