@@ -10,6 +10,7 @@ from rltool.agents.base.replay_actor_critic import ReplayActorCritic, ReplayActo
 from rltool.agents.base.rollout import RolloutAgent
 from rltool.agents.base.samples import Samples
 from rltool.agents.cem import CEM
+from rltool.agents.crossq import CrossQ
 from rltool.agents.dqn import DDQN, DQN
 from rltool.agents.ppo import PPO
 from rltool.agents.rpo import RPO
@@ -17,6 +18,7 @@ from rltool.agents.sac import SAC
 from rltool.agents.tabular import SARSA, QLearning
 from rltool.agents.td3 import DDPG, TD3
 from rltool.agents.teams import IPPO, MAPPO
+from rltool.agents.tqc import TQC
 from rltool.agents.trpo import TRPO
 from rltool.agents.xqc import XQC
 
@@ -34,11 +36,13 @@ __all__ = [
     "SAC",
     "SARSA",
     "TD3",
+    "TQC",
     "TRPO",
     "XQC",
     "Agent",
     "AgentSettings",
     "Critics",
+    "CrossQ",
     "OffPolicyAgent",
     "OffPolicySettings",
     "OnPolicyAgent",

@@ -5,6 +5,7 @@ actions whose bounds are -1 and 1, so the target entropy does not depend on the 
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -31,9 +32,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True)
-class SACSettings(ReplayActorCriticSettings):
-    tau: Share = 0.005
-    """The target critics move this share of the way after each update."""
+class SoftActorCriticSettings(ReplayActorCriticSettings):
     temperature: Positive = 1.0
     """The weight of entropy against reward: at the start, or for good."""
     learn_temperature: bool = True
@@ -46,9 +45,11 @@ class SACSettings(ReplayActorCriticSettings):
     """Updates of the critics for each of the policy."""
 
 
-class SAC(ReplayActorCritic):
-    Settings: ClassVar[type[SACSettings]] = SACSettings
-    settings: SACSettings
+class SoftActorCritic(ReplayActorCritic):
+    """All of SAC but its target networks, which CrossQ goes without."""
+
+    Settings: ClassVar[type[SoftActorCriticSettings]]
+    settings: SoftActorCriticSettings
 
     @classmethod
     def check(
@@ -63,13 +64,12 @@ class SAC(ReplayActorCritic):
     ) -> None:
         super().__init__(observation_space, action_space, **options)
         settings = self.settings
-        self.targets = Targets([*self.critics], [self.critic_optimizer])
-        self.target_q = self.q.with_networks([*self.targets])
         start = torch.tensor(math.log(settings.temperature), device=self.device)
         self.log_temperature = nn.ParameterList([start])
         if settings.learn_temperature:
+            # The agent's betas and weight decay are for its networks.
             self.temperature_optimizer = self.build_optimizer(
-                self.log_temperature.parameters(), weight_decay=0.0
+                self.log_temperature.parameters(), betas=(0.9, 0.999), weight_decay=0.0
             )
         asked = settings.target_entropy
         self.target_entropy = self.usual_target_entropy() if asked is None else asked
@@ -123,24 +123,17 @@ class SAC(ReplayActorCritic):
                 "policy/entropy": entropy,
                 "policy/temperature": temperature,
             }
-        self.targets.follow(self.settings.tau)
+        self.after_gradient_step()
         return self.critic_metrics(batch, outputs, target) | metrics
 
+    @abstractmethod
     def outputs_and_target(
         self, batch: Transitions, next_action: Tensor, next_log_prob: Tensor
     ) -> tuple[Tensor, Tensor]:
         """What the critics make of the actions that were taken, and what they should."""
-        with torch.no_grad():
-            target = self.critic_target(batch, next_action, next_log_prob)
-        with batch_statistics(self.critics):
-            return self.q(batch.critic_features, batch.action), target
 
-    def critic_target(
-        self, batch: Transitions, next_action: Tensor, next_log_prob: Tensor
-    ) -> Tensor:
-        """`[batch, size]`, where the size of a scalar critic is 1."""
-        next_outputs = self.target_q.least(batch.next_critic_features, next_action)
-        return self.soft_target(batch, next_outputs, next_log_prob)
+    def after_gradient_step(self) -> None:
+        """The last part of the compiled step, so it works on tensors alone."""
 
     def soft_target(
         self, batch: Transitions, next_outputs: Tensor, next_log_prob: Tensor
@@ -154,8 +147,12 @@ class SAC(ReplayActorCritic):
 
     def policy_loss(self, batch: Transitions, action: Tensor, log_prob: Tensor) -> Tensor:
         """`action` is freshly sampled, and carries the policy's gradient."""
-        value = self.q.value(batch.critic_features, action)
+        value = self.action_value(batch.critic_features, action)
         return (self.current_temperature * log_prob - value).mean()
+
+    def action_value(self, critic_features: Features, action: Tensor) -> Tensor:
+        """The `[batch]` values that the policy seeks to raise."""
+        return self.q.value(critic_features, action)
 
     def temperature_loss(self, entropy: Tensor) -> Tensor:
         return self.log_temperature[0] * (entropy - self.target_entropy)
@@ -166,4 +163,40 @@ class SAC(ReplayActorCritic):
 
     def deterministic_value(self, features: Features, critic_features: Features) -> Tensor:
         action = self.policy.head.mean(self.policy.network(*features)).tanh()
-        return self.q.value(critic_features, action)
+        return self.action_value(critic_features, action)
+
+
+@dataclass(kw_only=True)
+class SACSettings(SoftActorCriticSettings):
+    tau: Share = 0.005
+    """The target critics move this share of the way after each update."""
+
+
+class SAC(SoftActorCritic):
+    Settings: ClassVar[type[SACSettings]] = SACSettings
+    settings: SACSettings
+
+    def __init__(
+        self, observation_space: "Space[Any]", action_space: "Space[Any]", **options: Any
+    ) -> None:
+        super().__init__(observation_space, action_space, **options)
+        self.targets = Targets([*self.critics], [self.critic_optimizer])
+        self.target_q = self.q.with_networks([*self.targets])
+
+    def outputs_and_target(
+        self, batch: Transitions, next_action: Tensor, next_log_prob: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        with torch.no_grad():
+            target = self.critic_target(batch, next_action, next_log_prob)
+        with batch_statistics(self.critics):
+            return self.q(batch.critic_features, batch.action), target
+
+    def critic_target(
+        self, batch: Transitions, next_action: Tensor, next_log_prob: Tensor
+    ) -> Tensor:
+        """`[batch, size]`, where the size of a scalar critic is 1."""
+        next_outputs = self.target_q.least(batch.next_critic_features, next_action)
+        return self.soft_target(batch, next_outputs, next_log_prob)
+
+    def after_gradient_step(self) -> None:
+        self.targets.follow(self.settings.tau)

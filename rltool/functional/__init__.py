@@ -12,7 +12,12 @@ from rltool.functional.losses import (
     standardize,
     weighted_mean,
 )
-from rltool.functional.returns import discounted_sums, generalized_advantages, project_onto_atoms
+from rltool.functional.returns import (
+    discounted_sums,
+    generalized_advantages,
+    project_onto_atoms,
+    without_largest,
+)
 from rltool.functional.solvers import conjugate_gradient
 
 __all__ = [
@@ -30,4 +35,5 @@ __all__ = [
     "squared_error",
     "standardize",
     "weighted_mean",
+    "without_largest",
 ]

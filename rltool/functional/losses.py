@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -56,10 +57,18 @@ def quantile_huber_loss(quantiles: Tensor, targets: Tensor) -> Tensor:
     It is the sum over the quantiles of the mean over the samples, as in Dabney et al. 2018.
     """
     count = quantiles.shape[-1]
-    shares = (torch.arange(count, device=quantiles.device)[:, None] + 0.5) / count
-    estimate, target = torch.broadcast_tensors(quantiles[..., None], targets[..., None, :])
-    weight = torch.where(target < estimate, 1 - shares, shares)
-    return (weight * huber_loss(estimate, target)).mean(-1).sum(-1)
+    batch_shape = np.broadcast_shapes(quantiles.shape[:-1], targets.shape[:-1])
+    # As [N, M, ...], because kernels are quickest along the last axis, and a batch is long.
+    estimate, target = (
+        each.expand(*batch_shape, -1).movedim(-1, 0).contiguous() for each in (quantiles, targets)
+    )
+    error = estimate[:, None] - target
+    shares = (torch.arange(count, device=error.device) + 0.5) / count
+    shares = shares.view(count, *[1] * target.ndim)
+    # It is `huber_loss`, with each quantile's weight on the slope.
+    slope = error.detach().clamp(-1, 1)
+    weighted_slope = slope * torch.where(slope > 0, 1 - shares, shares)
+    return (weighted_slope * (error - 0.5 * slope)).sum((0, 1)) / len(target)
 
 
 def clipped_value_loss(

@@ -52,3 +52,11 @@ def project_onto_atoms(returns: Tensor, masses: Tensor, low: float, high: float)
     upward, index = masses * (position - below), below.long()
     projected = torch.zeros_like(masses).scatter_add(-1, index, masses - upward)
     return projected.scatter_add(-1, index + 1, upward)
+
+
+def without_largest(values: Tensor, count: int) -> Tensor:
+    """Each row less its `count` largest values, in no order. For a few, that beats sorting."""
+    for _ in range(count):
+        largest = values.argmax(-1, keepdim=True)
+        values = values.scatter(-1, largest, values[..., -1:])[..., :-1]
+    return values

@@ -35,7 +35,7 @@ class CNN(nn.Module):
     """The network of Mnih et al. 2015, or a smaller one for images under 36 pixels a side.
 
     `hidden` adds layers after the images' features have joined the rest of the observation; by
-    default one, where there is anything to join.
+    default one, where there is anything to join or a setting that applies to such layers.
     """
 
     input_layer = "layers.0"
@@ -61,7 +61,8 @@ class CNN(nn.Module):
             )
         self.features = ImageFeatures(inputs, images, architecture)
         if hidden is None:
-            hidden = [128] if inputs or len(images) > 1 else []
+            is_needed = norm != "none" or residual_blocks or unit_weights
+            hidden = [128] if inputs or len(images) > 1 or is_needed else []
         self.layers = MLP(
             self.features.size, outputs, hidden, activation, norm, residual_blocks, unit_weights
         )

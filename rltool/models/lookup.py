@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rltool.errors import UsageError
-from rltool.models.layers import UnitLinear
+from rltool.models.layers import BatchRenorm, UnitLinear
 
 
 class LookupLinear(nn.Module):
@@ -68,6 +68,8 @@ class LookupLinear(nn.Module):
 def use_lookups(network: Any, lookups: Mapping[int, int]) -> None:
     """In one of rltool's networks, whose `input_layer` names the layer that takes the vector."""
     parent, _, name = network.input_layer.rpartition(".")
+    if isinstance(network.get_submodule(network.input_layer), BatchRenorm):
+        del network.get_submodule(parent)[0]  # It would make fractions of the rows' numbers.
     layer = network.get_submodule(network.input_layer)
     if isinstance(layer, UnitLinear):
         raise UsageError(

@@ -7,11 +7,11 @@ from typing import Literal
 from torch import nn
 
 from rltool.errors import UsageError
-from rltool.models.layers import BatchNorm, Residual, UnitLinear
+from rltool.models.layers import BatchNorm, BatchRenorm, Residual, UnitLinear
 from rltool.settings import Count, Natural, checked
 
 Activation = Literal["tanh", "relu", "elu", "silu", "gelu", "leaky_relu"]
-Norm = Literal["none", "layer", "batch"]
+Norm = Literal["none", "layer", "batch", "renorm"]
 
 ACTIVATIONS = {
     "tanh": nn.Tanh,
@@ -27,8 +27,9 @@ _NORMS = {"layer": nn.LayerNorm, "batch": BatchNorm}
 class MLP(nn.Sequential):
     """Fully connected layers on the flattened observation.
 
-    `norm` comes before each activation. The `residual_blocks` follow the hidden layers, with two
-    layers each of the last one's width. With `unit_weights`, hidden units' weights keep length 1.
+    A `norm` of layer or batch comes before each activation, and renorm before each layer, as in
+    CrossQ. The `residual_blocks` follow the hidden layers, with two layers each of the last one's
+    width. With `unit_weights`, hidden units' weights keep length 1.
     """
 
     input_layer = "0"
@@ -51,14 +52,18 @@ class MLP(nn.Sequential):
             )
         linear = UnitLinear if unit_weights else nn.Linear
 
+        def connected(kind: type[nn.Linear], before: int, after: int) -> list[nn.Module]:
+            return [*([BatchRenorm(before)] if norm == "renorm" else []), kind(before, after)]
+
         def activated(before: int, after: int) -> list[nn.Module]:
-            normalized = [] if norm == "none" else [_NORMS[norm](after)]
+            if norm not in _NORMS:
+                return [*connected(linear, before, after), ACTIVATIONS[activation]()]
             has_bias = norm != "batch"  # which batch norm would take away again
-            return [linear(before, after, has_bias), *normalized, ACTIVATIONS[activation]()]
+            return [linear(before, after, has_bias), _NORMS[norm](after), ACTIVATIONS[activation]()]
 
         widths = [inputs, *hidden]
         layers = [layer for pair in pairwise(widths) for layer in activated(*pair)]
         width = widths[-1]
         for _ in range(residual_blocks):
-            layers.append(Residual(*activated(width, width), linear(width, width)))
-        super().__init__(*layers, nn.Linear(width, outputs))
+            layers.append(Residual(*activated(width, width), *connected(linear, width, width)))
+        super().__init__(*layers, *connected(nn.Linear, width, outputs))

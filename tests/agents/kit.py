@@ -10,8 +10,8 @@ from rltool.trainers import SequentialTrainer
 
 ON_POLICY = ["PPO", "A2C", "TRPO"]
 DISCRETE = [*ON_POLICY, "CEM", "DQN", "DDQN", "QLearning", "SARSA"]
-CONTINUOUS = [*ON_POLICY, "CEM", "RPO", "DDPG", "TD3", "SAC", "XQC"]
-OFF_POLICY = ["DQN", "DDQN", "DDPG", "TD3", "SAC", "XQC"]
+CONTINUOUS = [*ON_POLICY, "CEM", "RPO", "DDPG", "TD3", "SAC", "TQC", "CrossQ", "XQC"]
+OFF_POLICY = ["DQN", "DDQN", "DDPG", "TD3", "SAC", "TQC", "CrossQ", "XQC"]
 TABULAR = ["QLearning", "SARSA"]
 
 _REPLAY = {"learning_starts": 32, "batch_size": 16, "memory": {"memory_size": 500}}

@@ -1,14 +1,20 @@
 """Given the same weights, batch and noise, an update agrees with Stable-Baselines3's."""
 
+from functools import partial
+
 import gymnasium
 import numpy as np
 import pytest
+import sb3_contrib
 import stable_baselines3 as sb3
 import torch
+from sb3_contrib.common.torch_layers import BatchRenorm1d
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
 from rltool import agents
+from rltool.backends import make_backend
+from rltool.models.layers import BatchRenorm
 from rltool.rollouts import collect_rollouts
 
 pytestmark = pytest.mark.parametrize("backend", ["eager", "native"])
@@ -32,7 +38,8 @@ def assert_same(pairs, atol=2e-6):
 
 
 def peer(name, env, **options):
-    model = getattr(sb3, name)("MlpPolicy", env, device="cpu", **options)
+    library = sb3_contrib if name in ("TQC", "CrossQ") else sb3
+    model = getattr(library, name)("MlpPolicy", env, device="cpu", **options)
     model.set_logger(Logger(None, []))
     return model
 
@@ -171,35 +178,87 @@ def test_td3_and_ddpg(name, backend, monkeypatch):
     assert_same(pairs)
 
 
-def test_sac(backend, monkeypatch):
-    agent, model, batch = replaying("SAC", "Pendulum-v1", backend, {}, {})
-    set_targets_apart(agent.targets)
-    actor, last = model.actor, agent.policy.network[-1]
-    pairs = pair_up(torch.nn.Sequential(*list(agent.policy.network)[:-1]), actor.latent_pi)
-    for row, layer in enumerate([actor.mu, actor.log_std]):
-        pairs += [
-            (last.weight[row : row + 1], layer.weight),
-            (last.bias[row : row + 1], layer.bias),
-        ]
-    pairs += pair_up(agent.critics, model.critic) + pair_up(agent.targets, model.critic_target)
-    pairs.append((agent.log_temperature[0][None], model.log_ent_coef))
-    pairs = [(ours.detach(), theirs) for ours, theirs in pairs]
+def weights_and_statistics(*networks):
+    """Of either library's networks, in the same order."""
+    tensors = []
+    for layer in (each for network in networks for each in network.modules()):
+        if isinstance(layer, torch.nn.Linear):
+            tensors += [layer.weight, layer.bias]
+        elif isinstance(layer, torch.nn.BatchNorm1d):
+            tensors += [layer.weight, layer.bias, layer.running_mean, layer.running_var]
+        elif isinstance(layer, BatchRenorm1d):
+            tensors += [layer.scale, layer.bias, layer.ra_mean, layer.ra_var]
+    return tensors
+
+
+def pair_soft_agents(agent, model):
+    *body, last = agent.policy.network
+    ours = weights_and_statistics(*body, agent.critics)
+    theirs = weights_and_statistics(model.actor.latent_pi, model.critic)
+    for row, layer in enumerate([model.actor.mu, model.actor.log_std]):
+        ours += [last.weight[row : row + 1], last.bias[row : row + 1]]
+        theirs += [layer.weight, layer.bias]
+    if hasattr(model, "critic_target"):
+        set_targets_apart(agent.targets)
+        ours += weights_and_statistics(agent.targets)
+        theirs += weights_and_statistics(model.critic_target)
+    ours.append(agent.log_temperature[0][None])
+    theirs.append(model.log_ent_coef)
+    return [(one.detach(), other) for one, other in zip(ours, theirs, strict=True)]
+
+
+# The order in which the peer samples actions, over the updates that move the policy once.
+@pytest.mark.parametrize(
+    ("name", "order"),
+    [("SAC", ["now", "next"]), ("TQC", ["now", "next"]), ("CrossQ", ["next"] * 3 + ["now"])],
+)
+def test_sac_and_its_kin(name, order, backend, monkeypatch):
+    agent, model, batch = replaying(name, "Pendulum-v1", backend, {}, {})
+    pairs = pair_soft_agents(agent, model)
     copy_over(pairs)
 
     noise = np.random.default_rng(0).standard_normal((1, 2, BATCH, 1), np.float32)
     agent.policy.head.draw = lambda *args: noise
-    draws = [
-        torch.tensor(noise[0, 1]),
-        torch.tensor(noise[0, 0]),
-    ] * 3  # it samples the policy first
+    by_name = dict(zip(("next", "now"), torch.tensor(noise[0]), strict=True))
+    draws = [by_name[each] for each in order * 3]
     monkeypatch.setattr(
         torch.distributions.normal, "_standard_normal", lambda *a, **k: draws.pop(0)
     )
-    for _ in range(3):
-        results = agent.update(batch)
+    while draws:
+        results = agent.finish_epoch(agent.update(batch))
         model.train(1, BATCH)
         logged = model.logger.name_to_value
-        assert results["loss/critic"].item() == pytest.approx(logged["train/critic_loss"], rel=1e-4)
-        assert results["loss/policy"].item() == pytest.approx(logged["train/actor_loss"], rel=1e-3)
+        assert results["loss/critic"] == pytest.approx(logged["train/critic_loss"], rel=1e-4)
+        if "loss/policy" in results:
+            assert results["loss/policy"] == pytest.approx(logged["train/actor_loss"], rel=1e-3)
     assert_same(pairs, atol=1e-5)
     assert agent.log_temperature[0].item() == pytest.approx(-0.003, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["TQC", "CrossQ"])
+def test_the_defaults_are_sb3_contribs(name, backend):
+    env = gymnasium.make("Pendulum-v1")
+    agent = getattr(agents, name)(env.observation_space, env.action_space, backend=backend)
+    model = peer(name, env, buffer_size=10)
+    for setting in ("gamma", "learning_rate", "learning_starts", "batch_size"):
+        assert getattr(agent.settings, setting) == getattr(model, setting)
+    assert agent.settings.policy_delay_updates == getattr(model, "policy_delay", 1)
+
+
+@pytest.mark.parametrize(("spread", "offset"), [(1.5, 1.0), (20.0, 9.0)])  # within limits, beyond
+def test_batch_renormalization_after_its_warm_up(spread, offset, backend):
+    ours, theirs = BatchRenorm(3), BatchRenorm1d(3)
+    ours.num_batches_tracked += theirs.warmup_steps
+    theirs.steps += theirs.warmup_steps
+
+    def outputs_and_gradient(layer, values):
+        values = values.clone().requires_grad_()
+        outputs = layer(values)
+        return outputs.detach(), torch.autograd.grad(outputs.tanh().sum(), values)[0]
+
+    step = make_backend(backend, torch.device("cpu")).compile(partial(outputs_and_gradient, ours))
+    batches = torch.randn(3, 16, 3, generator=torch.Generator().manual_seed(0))
+    for values in offset + spread * batches:
+        # The two add their epsilon in different places.
+        expected = outputs_and_gradient(theirs, values)
+        torch.testing.assert_close(step(values), expected, rtol=2e-3, atol=5e-3)

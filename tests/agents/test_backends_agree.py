@@ -71,6 +71,8 @@ CASES = ON_POLICY | {
     "sac": ("SAC", BOX, {}),
     "sac-gsde": ("SAC", BOX, {"gsde_steps": 4}),
     "sac-categorical": ("SAC", BOX, {"critic_head": "categorical", "value_range": [-9, 9]}),
+    "tqc": ("TQC", BOX, {}),
+    "crossq": ("CrossQ", BOX, {}),
     "xqc": ("XQC", BOX, {}),
     "dqn-quantile": ("DQN", None, {"critic_head": "quantile", "weight_decay": 0.1}),
 }

@@ -132,7 +132,7 @@ def test_wide_bounds_learn_as_their_unit_twin_does(name):
 @pytest.mark.parametrize("bound", [np.inf, np.finfo(np.float32).max])
 def test_unbounded_actions_are_refused_under_tanh_and_run_with_ppo(bound):
     env = Echo(action_space=spaces.Box(-bound, bound, (2,)))
-    for name in ("SAC", "TD3", "DDPG"):
+    for name in ("SAC", "TD3", "DDPG", "TQC", "CrossQ", "XQC"):
         with pytest.raises(UsageError, match=r"env\.action_bounds"):
             small_agent(name, env)
     assert weights(train(small_agent("PPO", env), env, 64)).isfinite().all()

@@ -70,7 +70,7 @@ def test_hard_targets_are_copied_by_timesteps(num_envs):
     assert copied == list(range(1, 11))
 
 
-@pytest.mark.parametrize("name", ["DDPG", "TD3", "SAC"])
+@pytest.mark.parametrize("name", ["DDPG", "TD3", "SAC", "TQC", "CrossQ", "XQC"])
 def test_the_warm_up_is_uniform_and_makes_no_updates(name):
     env = Echo(action_space=BOX)
     agent = small_agent(name, env, learning_starts=500)
@@ -184,7 +184,7 @@ def test_tables_reach_the_known_answer(agent_class, epsilon, expected, num_envs)
 @pytest.mark.parametrize(
     ("name", "actions", "options", "message"),
     [
-        ("DQN", BOX, {}, "would fit: a2c, cem, ddpg, ppo, rpo, sac, td3, trpo"),
+        ("DQN", BOX, {}, "would fit: a2c, cem, crossq, ddpg, ppo, rpo, sac, td3, tqc, trpo, xqc"),
         ("SAC", None, {}, "would fit: a2c, cem, ddqn, dqn, ppo, trpo"),
         ("QLearning", None, {}, "discrete observations"),
         ("DQN", spaces.MultiBinary(20), {}, "1,048,576 are too many"),

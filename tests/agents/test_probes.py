@@ -17,6 +17,7 @@ ACTOR_CRITIC = REPLAY | {"tau": 0.1, "updates_per_timestep": 0.5}
 RECURRENT = {"recurrent": True, "model": {"size": 16, "hidden": []}, "sequence_length": 4}
 CATEGORICAL = {"critic_head": "categorical", "value_range": [-3, 3], "atoms": 25}
 QUANTILE = {"critic_head": "quantile", "atoms": 8}
+COLD = {"temperature": 0.01, "learn_temperature": False}
 TABLE = {"scheduler": "rltool.schedulers.Linear", "noise": {"final_epsilon": 0.1}}
 
 # By name: the class, whether actions are continuous, the timesteps, and the options.
@@ -60,7 +61,7 @@ CASES = {
         4000,
         ACTOR_CRITIC
         | CATEGORICAL
-        | {"temperature": 0.01, "learn_temperature": False}
+        | COLD
         | {"critic_model": {"hidden": [32, 32], "norm": "batch", "unit_weights": True}},
     ),
     "ppo-layer-norm-residual": (
@@ -72,13 +73,10 @@ CASES = {
     "ppo-batch-norm": ("PPO", False, 6000, ROLLOUTS | {"model": {"hidden": [32], "norm": "batch"}}),
     "ddpg": ("DDPG", True, 4000, ACTOR_CRITIC),
     "td3": ("TD3", True, 4000, ACTOR_CRITIC | {"preprocessor": "standard"}),
-    "sac": ("SAC", True, 4000, ACTOR_CRITIC | {"temperature": 0.01, "learn_temperature": False}),
-    "sac-gsde": (
-        "SAC",
-        True,
-        4000,
-        ACTOR_CRITIC | {"temperature": 0.01, "learn_temperature": False, "gsde_steps": 4},
-    ),
+    "sac": ("SAC", True, 4000, ACTOR_CRITIC | COLD),
+    "sac-gsde": ("SAC", True, 4000, ACTOR_CRITIC | COLD | {"gsde_steps": 4}),
+    "tqc": ("TQC", True, 4000, ACTOR_CRITIC | COLD | {"atoms": 8, "dropped_quantiles": 1}),
+    "crossq": ("CrossQ", True, 4000, REPLAY | COLD),
     "xqc": ("XQC", True, 4000, ACTOR_CRITIC | {"target_entropy": -2}),
     "q_learning": ("QLearning", False, 4000, TABLE),
     "sarsa": ("SARSA", False, 4000, TABLE),

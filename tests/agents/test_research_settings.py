@@ -11,17 +11,18 @@ from torch import nn
 import rltool
 from rltool.errors import UsageError
 from rltool.models.layers import BatchNorm
+from rltool.models.modes import batch_norms
 from rltool.optim import Adam
 from rltool.policy import TrainedPolicy
 from rltool.rollouts import collect_rollouts
-from tests.agents.kit import learn_rounds, small_agent, train, weights
+from tests.agents.kit import DISCRETE, learn_rounds, small_agent, train, weights
 from tests.policy.test_export import assert_file_acts_as
 
 BATCH_NORM = {"hidden": [16], "norm": "batch"}
 
 
 def env_for(name):
-    return gymnasium.make("Pendulum-v1" if name in ("SAC", "TD3") else "CartPole-v1")
+    return gymnasium.make("CartPole-v1" if name in DISCRETE else "Pendulum-v1")
 
 
 def trained(name, timesteps=100, **options):
@@ -41,7 +42,7 @@ def test_batch_norm_is_pytorchs():
 
 
 @pytest.mark.parametrize("backend", ["eager", "native"])
-@pytest.mark.parametrize("name", ["DQN", "SAC", "TD3"])
+@pytest.mark.parametrize("name", ["DQN", "SAC", "TD3", "TQC"])
 def test_targets_follow_batch_statistics(name, backend):
     agent = trained(name, model=BATCH_NORM, tau=1.0, backend=backend)
     network = agent.q.networks[0]
@@ -51,10 +52,20 @@ def test_targets_follow_batch_statistics(name, backend):
     torch.testing.assert_close(target[1].running_var, network[1].running_var)
 
 
-@pytest.mark.parametrize("name", ["PPO", "A2C", "TRPO", "CEM", "DQN", "SAC", "TD3"])
-def test_with_batch_norm_an_action_is_the_same_alone_and_in_a_batch(name, tmp_path):
-    agent = trained(name, 300, model=BATCH_NORM)
-    assert agent.policy.network[1].running_mean.abs().min() > 0
+@pytest.mark.parametrize(
+    ("name", "norm"),
+    [
+        *(
+            (name, "batch")
+            for name in ("PPO", "A2C", "TRPO", "CEM", "DQN", "SAC", "TD3", "TQC", "XQC")
+        ),
+        ("PPO", "renorm"),
+        ("CrossQ", "renorm"),
+    ],
+)
+def test_with_batch_norm_an_action_is_the_same_alone_and_in_a_batch(name, norm, tmp_path):
+    agent = trained(name, 300, model=BATCH_NORM | {"norm": norm})
+    assert batch_norms(agent.policy.network)[0].running_mean.abs().min() > 0
     agent.save(tmp_path / "saved")
     policy = rltool.load_policy(tmp_path / "saved")
     observations = np.random.default_rng(0).uniform(-1, 1, (7, *policy.observation_space.shape))

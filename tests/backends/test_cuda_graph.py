@@ -110,7 +110,7 @@ def test_on_a_gpu(case):
     assert agent.memory["reward"].is_cuda
 
 
-@pytest.mark.parametrize("name", ["PPO", "A2C", "TD3", "SAC"])
+@pytest.mark.parametrize("name", ["PPO", "A2C", "TD3", "SAC", "TQC", "CrossQ", "XQC"])
 def test_metrics_are_read_only_when_they_are_logged(name, captures):
     env = Paying(action_space=BOX, length=7)
     agent = small_agent(name, env, backend="cuda_graph", device="cpu")

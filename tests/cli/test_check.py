@@ -96,7 +96,8 @@ def test_a_sound_env_gets_its_speed_its_agents_and_a_command_that_works(check, r
     assert "steps/s" in row(result, "speed")
     assert row(result, "exact resume") == "yes"
     assert row(result, "networks see") == "obs: 2 numbers, scaled"
-    assert row(result, "agents that fit") == "a2c, cem, ddpg, ppo, rpo, sac, td3, trpo, xqc"
+    fitting = "a2c, cem, crossq, ddpg, ppo, rpo, sac, td3, tqc, trpo, xqc"
+    assert row(result, "agents that fit") == fitting
     _, *words = shlex.split(result.out.splitlines()[-1])
     assert words == ["train", "agent=ppo", "env=walk.py:Walk", "env.max_episode_steps=15"]
     assert rltool(*words, "--cfg", "job").status == 0

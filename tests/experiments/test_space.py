@@ -8,7 +8,7 @@ from tests.extras import TAXI
 
 ENVS = {
     "amp": f"{PACKAGED.parent}/examples/amp_circle.py:Skater",
-    **dict.fromkeys(["ddpg", "rpo", "sac", "td3", "xqc"], "Pendulum-v1"),
+    **dict.fromkeys(["crossq", "ddpg", "rpo", "sac", "td3", "tqc", "xqc"], "Pendulum-v1"),
     **dict.fromkeys(["q_learning", "sarsa"], TAXI),
     **dict.fromkeys(["ippo", "mappo"], "mpe2/simple_spread_v4"),
 }

@@ -96,11 +96,12 @@ def test_a_target_keeps_its_pace_though_the_rows_take_turns():
         ("TRPO", 1000, {}),
         ("DQN", 2500, {}),
         ("SAC", 800, {"temperature": 0.1}),
+        ("CrossQ", 400, {"temperature": 0.1, "policy_delay_updates": 1}),
         ("TD3", 800, {"noise": {"std": 0.5}}),
     ],
 )
 def test_every_kind_of_agent_learns_through_it_natively(name, timesteps, options):
-    env = copies(lambda: Rooms(continuous=name in ("SAC", "TD3")), 2)
+    env = copies(lambda: Rooms(continuous=name in ("SAC", "CrossQ", "TD3")), 2)
     agent = train(small_agent(name, env, backend="native", **options), env, timesteps)
     actions = TrainedPolicy(agent.policy).sample(np.arange(8) * 375 - 5)
     assert (np.ravel(actions) > 0).tolist() == [False, True] * 4

@@ -58,6 +58,8 @@ CASES = {
     "ddqn frames": case("DDQN", REPLAY, memory=FRAMES),
     "dqn in warm-up": case("DQN", REPLAY | {"learning_starts": 70}),
     "ddpg": case("DDPG", REPLAY, PENDULUM, noise="OrnsteinUhlenbeckNoise"),
+    "tqc": case("TQC", REPLAY, PENDULUM),
+    "crossq": case("CrossQ", REPLAY, PENDULUM),
     "xqc": case("XQC", REPLAY, PENDULUM),
     "td3 n-step": case("TD3", REPLAY, PENDULUM, memory={"n_step": 3}),
     "sac": case("SAC", REPLAY, PENDULUM, preprocessor={"rewards": "standard"}),

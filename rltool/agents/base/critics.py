@@ -21,6 +21,7 @@ from rltool.spaces.treatment import VERSION_1, choose_treatments
 from rltool.storage import Recipe
 
 _USUAL_ATOMS = {"categorical": 51, "quantile": 25}
+_OF_HIDDEN_LAYERS = ("norm", "residual_blocks", "unit_weights")
 
 
 class CriticInput(NamedTuple):
@@ -37,7 +38,9 @@ def seeing_states(
     asked = VERSION_1 if observe_as == VERSION_1 else None
     states = states.treated(choose_treatments(states.leaves, asked, not is_rltools(source)))
     if is_a(source, CNN) and not any(leaf.is_image for leaf in states.leaves):
-        source = model_recipe(MLP)
+        assert isinstance(source, Recipe)
+        asked_for = {name: source.arguments[name] for name in _OF_HIDDEN_LAYERS}
+        source = model_recipe({"_target_": MLP, **asked_for})
     states = treated_for(source, states, asked)
     return CriticInput(source, Encoder(states, scaler, form_for(source) == "images", 1), states)
 

@@ -1,0 +1,2 @@
+# SAC with batch renormalization in place of target networks: for continuous actions
+_target_: rltool.agents.CrossQ
