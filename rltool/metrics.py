@@ -1,6 +1,7 @@
 """What episodes are judged by: their metrics, and the one of them that a run aims at."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, mean
@@ -11,6 +12,8 @@ Reduction = Literal["last", "sum", "mean", "min", "max"]
 
 RETURN, LENGTH, SUCCESS = "return", "length", "is_success"
 _MOST_LISTED = 30
+# Also those that break a line or turn its direction, and the bytes of a name that is not UTF-8.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def is_rate(name: str) -> bool:
@@ -23,9 +26,9 @@ def metric_name(key: str) -> str:
     return f"info/{key}" if key in (RETURN, LENGTH) else key
 
 
-def printable(name: str) -> str:
-    """A name as a terminal may show it: a line break or an escape code in it is spelled out."""
-    return name if name.isprintable() and name else repr(name)
+def printable(name: object) -> str:
+    """Spells out control characters, with which a user's text could rewrite the terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(name))
 
 
 def listed(names: Sequence[str]) -> str:

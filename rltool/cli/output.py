@@ -1,7 +1,6 @@
 """Printing. Nothing here reads markup, so a user's text stays text."""
 
 import logging
-import re
 import shlex
 import shutil
 import sysconfig
@@ -21,8 +20,6 @@ from rltool.errors import UsageError
 stdout = Console(markup=False, emoji=False, highlight=False)
 _stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
-# Also those that break a line or turn its direction, and the bytes of a name that is not UTF-8.
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNLIMITED_WIDTH = 10_000
 _LIBRARY_FOLDERS = (Path(rltool.__file__).parent, Path(sysconfig.get_path("stdlib")))
 
@@ -39,11 +36,6 @@ def can_redraw(console: Console) -> bool:
 def format_return(value: float) -> str:
     """One decimal, or three significant digits for an env whose rewards are small."""
     return f"{value:.1f}" if abs(value) >= 10 or value == 0 else f"{value:#.3g}"
-
-
-def printable(text: str) -> str:
-    """Spells out control characters, with which a user's text could rewrite the terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def counted(number: int, noun: str) -> str:

@@ -8,8 +8,9 @@ from pathlib import Path
 from rich.cells import cell_len
 from rich.text import Text
 
-from rltool.cli.output import counted, format_return, printable, stdout
+from rltool.cli.output import counted, format_return, stdout
 from rltool.errors import UsageError
+from rltool.metrics import printable
 from rltool.runs.filters import Filter, check_keys, value_of
 from rltool.runs.listing import ListedRun, list_runs, short_name
 from rltool.storage.flat import spell

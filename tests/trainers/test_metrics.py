@@ -215,7 +215,7 @@ def test_odd_keys_stay_text_and_take_no_other_curves_place(tmp_path, capfd):
     assert main(words(tmp_path, f"env={HERE}:Odd")) == 0
     shown = capfd.readouterr().out
     assert "\x1b" not in shown
-    assert r"'[/b]\x1b[2J\n' 1.00 (evaluation 1.00)" in shown
+    assert r"[/b]\x1b[2J\n 1.00 (evaluation 1.00)" in shown
     tags = set(EventAccumulator(str(tmp_path)).Reload().Tags()["scalars"])
     assert {"info/[/b]\x1b[2J\n", "eval/[/b]\x1b[2J\n", "eval/día 1"} <= tags
     last = curves_of(tmp_path)[-1]

@@ -12,8 +12,8 @@ from rltool.errors import UsageError
 from rltool.experiments.comparing.comparison import Comparison
 from rltool.experiments.comparing.groups import differing_keys
 from rltool.experiments.comparing.statistics import bootstrap_interval, interquartile_mean
-from rltool.experiments.comparing.tables import as_markdown, printable
-from rltool.metrics import RETURN
+from rltool.experiments.comparing.tables import as_markdown
+from rltool.metrics import RETURN, printable
 from rltool.storage import write_atomically
 
 _Rows = Iterator[list[Any]]

@@ -14,41 +14,14 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from rltool.experiments.comparing.comparison import Comparison, Ranking
 from rltool.experiments.comparing.groups import Group
 from rltool.experiments.comparing.statistics import bootstrap_interval, interquartile_mean
-from rltool.experiments.comparing.tables import printable
+from rltool.experiments.figures import LOOKS, STYLE
 from rltool.experiments.settings import is_within
-from rltool.metrics import Objective
+from rltool.metrics import Objective, printable
 from rltool.storage import write_atomically
 
-# Okabe and Ito's colours but for the pale yellow. Dashes tell the lines apart in grey as well.
-_LOOKS = [
-    ("#0072B2", "solid"),
-    ("#D55E00", (0, (4, 1.2))),
-    ("#009E73", (0, (1, 1))),
-    ("#CC79A7", (0, (5, 1, 1, 1))),
-    ("#E69F00", (0, (2, 1))),
-    ("#56B4E9", (0, (8, 1.5))),
-    ("#000000", (0, (3, 1, 1, 1, 1, 1))),
-]
 # Baselines are thin and grey, so that none is taken for a curve.
 _BASELINE_DASHES = [(0, (6, 2)), (0, (1, 1.5)), (0, (6, 1.5, 1, 1.5)), "solid"]
 _BASELINE_COLOUR = "0.35"
-_STYLE: dict[Any, Any] = {
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "axes.titlesize": 10,
-    "axes.titleweight": "bold",
-    "font.size": 9,
-    "grid.color": "0.92",
-    "legend.fontsize": 8,
-    "legend.frameon": False,
-    "legend.handlelength": 2.8,
-    "legend.title_fontsize": 8,
-    "savefig.dpi": 300,
-    "text.parse_math": False,  # a name may hold dollar signs
-    "text.usetex": False,
-}
 _AXIS_LABELS = {"steps": "Environment steps", "seconds": "Training time (s)"}
 _PANEL_WIDTH, _PANEL_HEIGHT, _LINE_HEIGHT = 3.6, 2.7, 0.17  # inches
 _LETTERS_IN_A_LINE, _MOST_LINES = 44, 4
@@ -63,7 +36,7 @@ Panels = Sequence[tuple[Ranking, str]]  # each with its metric
 def save_curves(
     comparison: Comparison, axis: str, files: Iterable[Path], panels: Panels | None = None
 ) -> None:
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure = draw_curves(comparison, axis, panels and panels[:_MOST_METRIC_PANELS])
         for file in files:
             with write_atomically(file) as scratch:
@@ -96,7 +69,7 @@ def draw_curves(comparison: Comparison, axis: str, panels: Panels | None = None)
         panel = figure.add_subplot(grid[2 * row, column])
         groups, levels = _drawn(ranking, metric), _levels(ranking, metric, comparison.curve)
         lines = [
-            _draw_group(panel, group, metric, axis, *_LOOKS[look])
+            _draw_group(panel, group, metric, axis, *LOOKS[look])
             for group, look in zip(groups, _looks(groups, known_looks), strict=True)
         ]
         for group, dashes in zip(levels, _BASELINE_DASHES, strict=False):
@@ -126,7 +99,7 @@ def draw_curves(comparison: Comparison, axis: str, panels: Panels | None = None)
 
 
 def _drawn(ranking: Ranking, metric: str) -> list[Group]:
-    return [group for group in ranking.trained if len(group.values(metric))][: len(_LOOKS)]
+    return [group for group in ranking.trained if len(group.values(metric))][: len(LOOKS)]
 
 
 def _levels(ranking: Ranking, metric: str, curve: str) -> list[Group]:
@@ -150,7 +123,7 @@ def _looks(groups: Sequence[Group], known: dict[str, int]) -> list[int]:
     absent = [label for label in known if label not in labels]
     for label in labels:
         if label not in known:
-            known[label] = len(known) if len(known) < len(_LOOKS) else known.pop(absent.pop())
+            known[label] = len(known) if len(known) < len(LOOKS) else known.pop(absent.pop())
     return [known[label] for label in labels]
 
 

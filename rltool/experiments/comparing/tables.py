@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rltool.experiments.comparing.comparison import Comparison, Ranking
 from rltool.experiments.comparing.groups import Group
 from rltool.experiments.comparing.notes import notes_on
-from rltool.metrics import Objective
+from rltool.metrics import Objective, printable
 
 _MOST_GROUPS_WITH_ALL_PAIRS = 4
 _LONGEST_NAME_IN_A_PAIR = 24
@@ -37,13 +37,6 @@ def as_markdown(comparison: Comparison) -> str:
             blocks.append("\n".join(f"| {' | '.join(cells)} |" for cells in lines))
         blocks += map(_escaped, section.notes)
     return "\n\n".join(blocks) + "\n"
-
-
-def printable(name: object) -> str:
-    """Spells out control characters, with which a name could rewrite the terminal."""
-    if (text := str(name)).isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def _escaped(text: str) -> str:
