@@ -34,7 +34,7 @@ def train(
         summary = train_config(job.config) if quiet else _train_shown(job)
     if summary["run_dir"] is not None and not quiet:  # Under torchrun, only the first rank has one.
         with stdout:  # In a notebook, this makes one output of all the lines.
-            report(summary, job.config["trainer"]["timesteps"])
+            report(summary, job.config)
     for key, reason in why_not_kept(job.config).items():
         logging.getLogger("rltool").warning(
             "The run keeps no copy of %s, since %s. Another process must be given it again.",

@@ -117,9 +117,12 @@ def _say_scores(result: "Evaluation", is_trained: bool) -> None:
     say_mean_return(result.mean_return, result.std_return, episodes)
     if intervals[RETURN] is not None:
         say(f"The 95% interval of the mean is {_span(intervals[RETURN])}.")
-    actions = f", with {'deterministic' if result.deterministic else 'sampled'} actions"
-    ends = min(result.returns), max(result.returns)
-    say(f"Returns ran from {_span(ends)}{actions if is_trained else ''}.")
+    actions = "deterministic" if result.deterministic else "sampled"
+    if episodes > 1:
+        ends = _span((min(result.returns), max(result.returns)))
+        say(f"Returns ran from {ends}{f', with {actions} actions' if is_trained else ''}.")
+    elif is_trained:
+        say(f"The actions were {actions}.")
     say(f"The env was {printable(result.env)}.")
     if result.agent_returns:
         print_table((name, format_return(mean)) for name, mean in result.agent_returns.items())

@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
         return 0
     summary = train_on_display(job)
     if summary["run_dir"] is not None:  # under torchrun, only the first rank has one
-        report(summary, job.config["trainer"]["timesteps"])
+        report(summary, job.config)
     # As a shell reports a process that the signal has ended.
     return 128 + signal.Signals[summary["reason"]] if summary["status"] == "interrupted" else 0
 
@@ -43,7 +43,7 @@ def about(job: Job) -> dict[str, str]:
     return {"preset": job.preset_label} | ({"experiment": job.experiment} if job.experiment else {})
 
 
-def report(summary: dict[str, Any], budget: int) -> None:
+def report(summary: dict[str, Any], config: dict[str, Any]) -> None:
     say()
     is_interrupted = summary["status"] == "interrupted"
     is_stopped = summary["status"] == "stopped"
@@ -62,16 +62,33 @@ def report(summary: dict[str, Any], budget: int) -> None:
             say("The latest evaluation, before that:")
         _report_returns(summary)
         _report_metrics(summary)
+        if _falls_far_short_of_training(summary, config):
+            say(
+                f"Training's latest episodes scored {format_return(summary['training_return'])}. "
+                "A policy that always takes its likeliest action can get stuck; "
+                "rltool eval samples the actions with deterministic=false."
+            )
     say(f"Saved in {summary['run_dir']}\n\nNext:")
     if is_interrupted:
         print_command("rltool", "train", f"resume={summary['run_dir']}")
     elif is_stopped:
-        print_command(
-            "rltool", "train", f"resume={summary['run_dir']}", *_to_go_on(summary, budget)
-        )
+        overrides = _to_go_on(summary, config["trainer"]["timesteps"])
+        print_command("rltool", "train", f"resume={summary['run_dir']}", *overrides)
     for name in summary.get("agents", [""]):
         print_command("rltool", "eval", f"checkpoint={Path(summary['run_dir'], name)}")
     print_command("tensorboard", "--logdir", summary["run_dir"])
+
+
+def _falls_far_short_of_training(summary: dict[str, Any], config: dict[str, Any]) -> bool:
+    """By a third, and by more than chance. Another task or a cut episode explains that itself."""
+    trained, interval = summary.get("training_return"), summary.get("interval")
+    env = config.get("env") or {}
+    has_other_task = config.get("eval_env") or env.get("curriculum") or env.get("randomize")
+    is_cut = summary.get("capped_episodes") and config["trainer"].get("eval_max_episode_steps")
+    if trained is None or interval is None or has_other_task or is_cut:
+        return False
+    scored = summary["mean_return"]
+    return interval[1] < trained and trained - scored > max(abs(trained), abs(scored)) / 3
 
 
 def _to_go_on(summary: dict[str, Any], budget: int) -> list[str]:

@@ -187,6 +187,7 @@ class AgentTracker:
             "episodes": result and len(result.returns),
             "capped_episodes": result and result.capped_episodes,
             "deterministic": result and result.deterministic,
+            "training_return": self.averages.recent_return,
             "best_return": self._best.get(RETURN),
             **self.objective.fields(),
             "metrics": self.evaluated_metrics,

@@ -137,3 +137,10 @@ def test_eval_says_what_a_metric_is_of_an_episode(rltool_eval, words, kind):
     _, text = rltool_eval("policy=random", "env=tests.evaluation.judged:Shop", "episodes=1", *words)
     [row] = [line.strip() for line in text.splitlines() if line.startswith("  time ")]
     assert row.endswith(f"  {kind}")
+
+
+def test_a_kept_baseline_is_not_randomized_where_runs_would_not_be(rltool_eval):
+    words = ("policy=random", "env=Pendulum-v1", "episodes=1", "max_episode_steps=2", "run_dir=run")
+    status, text = rltool_eval(*words, "env.randomize={g:[1,2]}")
+    assert (status, "write eval_env.randomize" in text) == (2, True)
+    assert rltool_eval(*words, "eval_env.randomize={g:[1,2]}")[0] == 0

@@ -97,7 +97,7 @@ def test_evaluation_plays_the_final_task_unless_eval_env_sets_another(train):
     assert evaluate("run").mean_return == 30
     assert evaluate("random", env | {"id": judged.Luck}).mean_return == 30
     harder = {"kwargs": {"bonus": 20}}
-    with pytest.raises(UsageError, match=r"In eval_env.*curriculum\.bonus=null"):
+    with pytest.raises(UsageError, match=r"(?s)In eval_env.*eval_env\.curriculum\.bonus=null"):
         train(env=env, eval_env=harder)
     assert train(env=env, eval_env=harder | {"curriculum": {"bonus": None}})["mean_return"] == 60
 

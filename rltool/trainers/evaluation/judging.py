@@ -74,6 +74,11 @@ def evaluate(
     deterministic = contestant.is_deterministic(deterministic)
     labels = checked_labels(tags, note)
     _check_run_dir(run_dir, contestant, labels)
+    if run_dir is not None and given.get("randomize") and "randomize" not in (changes or {}):
+        raise UsageError(
+            "Runs are scored without env.randomize, so a baseline with it would not compare. Leave "
+            "it out, or write eval_env.randomize if the runs have that."
+        )
 
     mode: RenderMode = "human" if render else "rgb_array" if film else None
     with contestant.guarded(), ExitStack() as stack:  # An env may import more at any step.
