@@ -39,7 +39,7 @@ def with_sb3(env: str, seed: int) -> Any:
     )
     model = SAC(
         "MultiInputPolicy",
-        gymnasium.make(env),
+        gymnasium.make(env, max_episode_steps=config["env"]["max_episode_steps"]),
         replay_buffer_class=HerReplayBuffer,
         policy_kwargs={"net_arch": list(config["model"]["hidden"])},
         ent_coef=f"auto_{agent['temperature']}",
@@ -51,7 +51,7 @@ def with_sb3(env: str, seed: int) -> Any:
     return lambda observation: model.predict(observation, deterministic=True)[0]
 
 
-def measure(label: str, train: Callable[[], Any], env: str, episodes: int) -> None:
+def measure(label: str, train: Callable[[], Any], env: dict[str, Any], episodes: int) -> None:
     began, cpu_before = time.perf_counter(), time.process_time()
     policy = train()
     seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_before
@@ -75,11 +75,12 @@ def main() -> None:
 
         libraries["Stable-Baselines3"] = with_sb3
     for env in arguments.envs:
-        compose_job(["agent=sac", f"env={env}"])  # This imports the env's package.
+        limit = compose_job(["agent=sac", f"env={env}"]).config["env"]["max_episode_steps"]
+        judged_on = {"id": env, "max_episode_steps": limit}
         for seed in arguments.seeds:
             for name, train in libraries.items():
                 label = f"{env}, seed {seed}, {name}"
-                measure(label, partial(train, env, seed), env, arguments.episodes)
+                measure(label, partial(train, env, seed), judged_on, arguments.episodes)
 
 
 if __name__ == "__main__":
