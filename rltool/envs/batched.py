@@ -165,7 +165,8 @@ class BatchedEnv(ABC):
         """Sets attributes of the user's env at once, under any wrappers and in every copy."""
         if self.task is not None:
             self.task.check_free(values)
-        self.for_each_copy(partial(set_attributes, values=values))
+        with self.snapshots.around_setting():
+            self.for_each_copy(partial(set_attributes, values=values))
 
     def for_each_copy(self, function: Callable[[Any], Any]) -> list[Any]:
         """What it returns for each of the user's envs. It must pickle, to reach the workers."""

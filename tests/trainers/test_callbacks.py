@@ -112,6 +112,20 @@ def test_the_command_takes_one_that_stops_the_run_and_keeps_its_state(capsys):
     assert rltool.open_run("run").metrics["mine/bonus"] == [2, 4, 6, 8]
 
 
+class Opener(rltool.Callback):
+    def on_start(self, run):
+        if not run.timesteps:
+            run.set_env_attributes(bonus=2.0)
+
+
+@pytest.mark.parametrize("processes", [None, 2])
+def test_an_attribute_that_was_set_at_the_start_outlasts_a_resume(processes, caplog):
+    run = train(env={"id": Payer, "processes": processes}, callbacks=[Opener()])
+    run = rltool.train(resume=run, trainer={"timesteps": 80}, quiet=True)
+    assert run.metrics["episode/return"] == [15] * 4
+    assert "restart" not in caplog.text
+
+
 def test_the_advice_for_a_stopped_run_goes_on_without_its_callbacks(capsys):
     train(env=Payer, callbacks=[Raiser(limit=1)], run_dir="run", quiet=False)
     assert "rltool train resume=run callbacks=null" in capsys.readouterr().out

@@ -35,6 +35,7 @@ class Snapshots:
         self._built: list[AttributeDigest] | None = None
         self._reset: list[AttributeDigest] | None = None
         self._beginning = Beginning()
+        self._set_early: set[Place] = set()
 
     def configure(self, is_on: bool, make_twin: Callable[[], Any] | None) -> None:
         """For an env that has just been built. `make_twin` builds another like it."""
@@ -42,11 +43,23 @@ class Snapshots:
         _envs_with_table.update({table for each in self._note_built() for table in each.tables})
 
     @contextmanager
+    def around_setting(self) -> Iterator[None]:
+        """What the run sets before the first reset is its state, which a fresh env will lack."""
+        if self._reset is not None:
+            yield
+            return
+        self._note_built()
+        before = by_place(self._digests())
+        yield
+        after = by_place(self._digests())
+        self._set_early |= {place for place in after if after[place] != before.get(place)}
+
+    @contextmanager
     def around_reset(self, seed: int | None) -> Iterator[None]:
         self._note_built()
         yield
         if self._reset is None:
-            self._reset = self._digests()
+            self._reset = [each for each in self._digests() if each.place not in self._set_early]
             self._beginning.reset, self._beginning.seed = by_place(self._reset), seed
 
     def save(self) -> Any:
