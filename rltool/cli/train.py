@@ -85,7 +85,9 @@ def _falls_far_short_of_training(summary: dict[str, Any], config: dict[str, Any]
     env = config.get("env") or {}
     has_other_task = config.get("eval_env") or env.get("curriculum") or env.get("randomize")
     is_cut = summary.get("capped_episodes") and config["trainer"].get("eval_max_episode_steps")
-    if trained is None or interval is None or has_other_task or is_cut:
+    if not summary.get("can_sample") or has_other_task or is_cut:
+        return False
+    if trained is None or interval is None:
         return False
     scored = summary["mean_return"]
     return interval[1] < trained and trained - scored > max(abs(trained), abs(scored)) / 3

@@ -10,6 +10,7 @@ from rltool.arrays import all_finite, is_tensor
 from rltool.envs import Episode
 from rltool.errors import Diverged, UsageError
 from rltool.metrics import RETURN, Objective, evaluation_tag, metric_name, printable
+from rltool.models import StochasticHead
 from rltool.runs import RunDirectory
 from rltool.storage.states import arrays_in, check_same_shapes
 from rltool.trainers.evaluation.evaluator import Evaluation
@@ -188,6 +189,7 @@ class AgentTracker:
             "capped_episodes": result and result.capped_episodes,
             "deterministic": result and result.deterministic,
             "training_return": self.averages.recent_return,
+            "can_sample": all(isinstance(each.head, StochasticHead) for each in agent.policies),
             "best_return": self._best.get(RETURN),
             **self.objective.fields(),
             "metrics": self.evaluated_metrics,

@@ -46,7 +46,7 @@ def test_a_policy_that_needs_its_noise_gets_advice_that_works(train, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "word", ["env.kwargs.pays_for_change=false", "eval_env.kwargs.pays_for_change=2"]
+    "word", ["env.kwargs.pays_for_change=false", "eval_env.kwargs.pays_for_change=2", "agent=dqn"]
 )
-def test_no_advice_where_it_scores_well_or_plays_another_task(train, word):
+def test_no_advice_where_it_scores_well_plays_another_task_or_cannot_sample(train, word):
     assert "deterministic=false" not in train(word)
