@@ -53,6 +53,7 @@ ADDED = {
 }
 REPLACED = {
     r"range\(\d+\)": "range(2)",
+    r"range\(106,111\)": "106,107",
     r"max_size=\S+": "max_size=1000",
     r"hydra/launcher=joblib": "",  # each of its processes would import torch
 }

@@ -162,10 +162,11 @@ def _legend_label(group: Group) -> str:
 
 
 def _title(env: str) -> str:
-    """A long one breaks between the file and the name."""
+    """A name that is too long for a line breaks after its file."""
     width = _LETTERS_IN_A_LINE - 12
     file, colon, name = env.rpartition(":")
-    parts = [file + colon, name] if colon and len(env) > width else [env]
+    is_too_long = len(file + colon + name.partition(" ")[0]) > width
+    parts = [file + colon, name] if colon and is_too_long else [env]
     return "\n".join(_wrapped(part, width) for part in parts)
 
 
