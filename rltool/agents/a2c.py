@@ -44,11 +44,11 @@ class A2C(OnPolicyAgent):
         self.optimizer = self.build_optimizer(
             self.parameters(), epsilon=1e-5, max_grad_norm=self.settings.max_grad_norm
         )
-        self._gradient_step = self.compile_descent(self.losses, self.optimizer)
+        self._compiled_step = self.compile_descent(self.losses, self.optimizer)
 
     def improve(self, samples: Samples) -> dict[str, float]:
         (whole_rollout,) = self.shuffled_epochs(samples, self.minibatches(), count=1)
-        return self.finish_epoch(self._gradient_step.scan(whole_rollout))
+        return self.finish_epoch(self._compiled_step.scan(whole_rollout))
 
     def losses(self, batch: Samples) -> dict[str, Tensor]:
         settings, mask = self.settings, batch.mask

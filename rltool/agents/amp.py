@@ -21,9 +21,7 @@ from rltool.agents.ppo import PPO, PPOSettings
 from rltool.arrays import Array, Observation, like
 from rltool.errors import UsageError
 from rltool.memories import RandomMemory
-from rltool.models import (
-    MLP,
-)
+from rltool.models import MLP
 from rltool.policy.encoder import Encoder
 from rltool.policy.networks import make_network
 from rltool.preprocessors import RunningStandardScaler
@@ -173,9 +171,8 @@ class AMP(PPO):
         loss = (softplus(own_logits).mean() + softplus(-reference_logits).mean()) / 2
         (slope,) = torch.autograd.grad(reference_logits.sum(), references, create_graph=True)
         penalty = slope.square().sum(-1).mean()
-        self.discriminator_optimizer.minimize(
-            loss + self.settings.gradient_penalty_weight * penalty
-        )
+        penalized = loss + self.settings.gradient_penalty_weight * penalty
+        self.discriminator_optimizer.minimize(penalized)
         return {"loss/discriminator": loss, "loss/gradient_penalty": penalty}
 
     @property
@@ -184,9 +181,8 @@ class AMP(PPO):
         return self
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {
-            "motion_generator": self._motion_generator.bit_generator.state
-        }
+        generator = self._motion_generator.bit_generator.state
+        return super().state_dict() | {"motion_generator": generator}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)

@@ -76,11 +76,12 @@ class CEM(RolloutAgent):
         """A `[time, rows]` mask of the best episodes' steps, and the least of their returns."""
         to_go = discounted_sums(self.memory["reward"], self.settings.gamma * ~ended)
         # Row after row, so that each episode's steps are neighbours.
-        last = ended.T[finished.T].cpu().numpy()
-        returns = to_go.T[finished.T].cpu().numpy()[np.roll(last, 1)]
+        is_last = ended.T[finished.T].cpu().numpy()
+        is_first, episode = np.roll(is_last, 1), is_last.cumsum() - is_last
+        returns = to_go.T[finished.T].cpu().numpy()[is_first]
         threshold = np.quantile(returns, self.settings.quantile)
         elite = finished.T.cpu().numpy().copy()
-        elite[elite.copy()] = (returns >= threshold)[last.cumsum() - last]
+        elite[elite.copy()] = (returns >= threshold)[episode]
         return elite.T, float(threshold)
 
     def _keep_only(self, running: Tensor) -> None:
@@ -95,9 +96,8 @@ class CEM(RolloutAgent):
         policy = self.policy
         with batch_statistics(policy.network):
             output = policy.network(*policy.encoder(batch.observation))
-        log_prob, entropy = policy.head.assess(
-            output, batch.action, policy.legal(batch.observation)
-        )
+        legal = policy.legal(batch.observation)
+        log_prob, entropy = policy.head.assess(output, batch.action, legal)
         loss = -masked_mean(log_prob, batch.mask)
         self.optimizer.minimize(loss)
         return {"loss/total": loss, "policy/entropy": masked_mean(entropy.detach(), batch.mask)}

@@ -99,6 +99,7 @@ class DQN(OffPolicyAgent):
     def before_updates(self) -> None:
         super().before_updates()
         interval = self.settings.target_interval or self._TARGET_INTERVAL
+        # Until the schedule advances, `_learned_at` is the timestep of the previous updates.
         if not self.settings.tau and self.timesteps // interval > self._learned_at // interval:
             self.targets.follow()
 
@@ -115,20 +116,17 @@ class DQN(OffPolicyAgent):
         self.optimizer.minimize(loss)
         if self.settings.tau:
             self.targets.follow(self.settings.tau)
-        return {"loss/total": loss} | self.value_metrics(
-            batch, head.value(outputs.squeeze(0)), head.value(target)
-        )
+        metrics = self.value_metrics(batch, head.value(outputs.squeeze(0)), head.value(target))
+        return {"loss/total": loss} | metrics
 
     def critic_target(self, batch: Transitions) -> Tensor:
         """`[batch, size]`, where the size of a scalar critic is 1."""
-        head, next_outputs = self.q.head, self.target_q.of_every_action(batch.next_features)
-        scored = (
-            self.q.of_every_action(batch.next_features) if self.settings.double else next_outputs
-        )
-        best = self.policy.head.best(head.value(scored.squeeze(0)), batch.next_legal)
-        return head.target(
-            self.q.of_choice(next_outputs, best).squeeze(0), batch.reward, batch.discount
-        )
+        head, reached = self.q.head, batch.next_features
+        next_outputs = self.target_q.of_every_action(reached)
+        to_choose_by = self.q.of_every_action(reached) if self.settings.double else next_outputs
+        best = self.policy.head.best(head.value(to_choose_by.squeeze(0)), batch.next_legal)
+        of_best = self.q.of_choice(next_outputs, best).squeeze(0)
+        return head.target(of_best, batch.reward, batch.discount)
 
     def critic_loss(self, batch: Transitions, outputs: Tensor, target: Tensor) -> Tensor:
         """`outputs` are the network's for the actions that were taken: `[1, batch, size]`."""

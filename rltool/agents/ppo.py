@@ -58,13 +58,13 @@ class PPO(OnPolicyAgent):
         )
         # A tensor, since a compiled gradient step would keep a number at its first value.
         self._scheduled_clip_range = torch.tensor(self.settings.clip_range, device=self.device)
-        self._gradient_step = self.compile_descent(self.losses, self.optimizer)
+        self._compiled_step = self.compile_descent(self.losses, self.optimizer)
 
     def improve(self, samples: Samples) -> dict[str, float]:
         settings, epochs = self.settings, []
         minibatches = self.minibatches(settings.batch_size)
         for epoch in self.shuffled_epochs(samples, minibatches, settings.epochs):
-            epochs.append(self.finish_epoch(self._gradient_step.scan(epoch)))
+            epochs.append(self.finish_epoch(self._compiled_step.scan(epoch)))
             if settings.target_kl is not None and epochs[-1]["policy/kl"] > settings.target_kl:
                 break
         return {name: sum(each[name] for each in epochs) / len(epochs) for name in epochs[0]}
@@ -114,7 +114,6 @@ class PPO(OnPolicyAgent):
     def advance_schedule(self) -> None:
         first, last = self.settings.clip_range, self.settings.final_clip_range
         if last is not None:
-            self._scheduled_clip_range.fill_(
-                first + (last - first) * self.share_of_run("final_clip_range")
-            )
+            share = self.share_of_run("final_clip_range")
+            self._scheduled_clip_range.fill_(first + (last - first) * share)
         super().advance_schedule()

@@ -14,19 +14,10 @@ import torch
 from torch import Tensor
 
 from rltool.agents.base.agent import Agent, AgentSettings, Store
-from rltool.agents.base.components import (
-    Components,
-    check_noise,
-    is_a,
-)
+from rltool.agents.base.components import Components, check_noise, is_a
 from rltool.arrays import Array, Observation, to_numpy, true_rows
 from rltool.errors import UsageError
-from rltool.models import (
-    Head,
-    QHead,
-    Table,
-    tabular_model,
-)
+from rltool.models import Head, QHead, Table, tabular_model
 from rltool.settings import Count, Share
 from rltool.spaces import ActionCodec, Layout
 from rltool.spaces.treatment import VERSION_1

@@ -128,9 +128,8 @@ class TD3(ReplayActorCritic):
         return -self._first_q.value(batch.critic_features, action).mean()
 
     def deterministic_value(self, features: Features, critic_features: Features) -> Tensor:
-        return self._first_q.value(
-            critic_features, self.policy.head(self.policy.network(*features))
-        )
+        action = self.policy.head(self.policy.network(*features))
+        return self._first_q.value(critic_features, action)
 
 
 def _choose_target_noise(spec: Spec) -> Any:

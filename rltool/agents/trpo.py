@@ -126,7 +126,11 @@ class TRPO(OnPolicyAgent):
 
     def _gradient(self, scalar: Tensor, create_graph: bool = False) -> Tensor:
         parts = torch.autograd.grad(
-            scalar, self._weights.parameters, None, True, create_graph, materialize_grads=True
+            scalar,
+            self._weights.parameters,
+            retain_graph=True,
+            create_graph=create_graph,
+            materialize_grads=True,
         )
         return torch.cat([part.reshape(-1) for part in parts])
 

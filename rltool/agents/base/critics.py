@@ -53,9 +53,8 @@ def seeing_observations(
     pairs = zip(seen.leaves, policy.observations.leaves, strict=True)
     if all(ours.treatment == theirs.treatment for ours, theirs in pairs):
         return CriticInput(source, policy.encoder, None)
-    return CriticInput(
-        source, Encoder(seen, scaler, form_for(source) == "images", history_len), None
-    )
+    encoder = Encoder(seen, scaler, form_for(source) == "images", history_len)
+    return CriticInput(source, encoder, None)
 
 
 @dataclass(kw_only=True)
@@ -73,23 +72,22 @@ class CriticSettings(Settings):
         if self.atoms and kind == "scalar":
             raise UsageError("agent.atoms needs agent.critic_head=categorical or quantile.")
         if bounds is not None and kind != "categorical":
-            raise UsageError("agent.value_range needs agent.critic_head=categorical.")
+            raise UsageError(
+                "agent.value_range needs agent.critic_head=categorical. "
+                "With another head, set agent.value_range=null."
+            )
         if kind == "scalar":
             return None
         description = {"kind": kind, "size": self.atoms or _USUAL_ATOMS[kind]}
         if kind == "quantile":
             return description
-        if (
-            not bounds
-            or len(bounds) != 2
-            or not -1e30 < bounds[0] < bounds[1] < 1e30
-            or self.atoms == 1
-        ):
+        low, high = bounds if bounds and len(bounds) == 2 else (0.0, 0.0)
+        if self.atoms == 1 or not -1e30 < low < high < 1e30:
             raise UsageError(
                 "A categorical critic needs 2 atoms or more, and the least and the largest "
                 "discounted return, as in 'agent.value_range=[-10,10]'."
             )
-        return description | {"low": bounds[0], "high": bounds[1]}
+        return description | {"low": low, "high": high}
 
 
 class Critics:

@@ -77,13 +77,13 @@ class OnPolicyAgent(RolloutAgent):
         cls, settings: Any, components: Components, observations: Layout, actions: ActionCodec
     ) -> None:
         super().check(settings, components, observations, actions)
-        refused = ["initial_log_std"] * actions.discrete
-        refused += [] if actions.continuous else ["gsde_steps"]
-        refused += ["mean_noise"] * (
-            isinstance(settings, MeanNoiseSettings) and not actions.continuous
-        )
-        for name in refused:
-            if getattr(settings, name):
+        applies = {
+            "initial_log_std": not actions.discrete,  # Mixed actions have a spread too.
+            "gsde_steps": actions.continuous,
+            "mean_noise": actions.continuous or not isinstance(settings, MeanNoiseSettings),
+        }
+        for name in applies:
+            if not applies[name] and getattr(settings, name):
                 raise UsageError(f"agent.{name} is for continuous actions, not {actions.layout}.")
         size, asked = setting_of(components.memory, "memory_size"), settings.learn_step
         if size and asked and size != asked:
@@ -151,7 +151,9 @@ class OnPolicyAgent(RolloutAgent):
             self.value_scaler.update(targets[valid][:, None])
             targets = self.value_scaler(targets[..., None])[..., 0]
 
-        carries = predicted.carries
+        recurrence: Recurrence | tuple[()] = ()
+        if predicted.carries is not None:
+            recurrence = Recurrence(memory["first"], memory["carry"], predicted.carries)
         samples = Samples(
             action=memory["action"],
             log_prob=memory["log_prob"],
@@ -160,14 +162,11 @@ class OnPolicyAgent(RolloutAgent):
             value_target=targets,
             observation=tuple(memory[name] for name in self.columns.observation),
             state=tuple(memory[name] for name in self.columns.state),
-            recurrence=()
-            if carries is None
-            else Recurrence(memory["first"], memory["carry"], carries),
+            recurrence=recurrence,
             mask=valid.float(),
         )
-        return map_arrays(lambda each: each.flatten(0, 1), samples), {
-            "value/explained_variance": fit
-        }
+        flattened = map_arrays(lambda each: each.flatten(0, 1), samples)
+        return flattened, {"value/explained_variance": fit}
 
     def shuffled_epochs(self, samples: Any, minibatches: Minibatches, count: int) -> Iterator[Any]:
         settings, head = self.settings, self.policy.head
@@ -187,9 +186,7 @@ class OnPolicyAgent(RolloutAgent):
             (epoch,) = self.minibatches(_BATCH_FOR_STATISTICS).epochs(samples, self.generator, 1)
             with torch.no_grad(), batch_statistics(*networks):
                 for batch in unstacked(epoch):
-                    self.forward(
-                        map_arrays(lambda x: torch.as_tensor(x, device=self.device), batch)
-                    )
+                    self.forward(map_arrays(partial(torch.as_tensor, device=self.device), batch))
             if self.ranks.count > 1:
                 self.ranks.copy_from_first(each for layer in layers for each in layer.buffers())
 

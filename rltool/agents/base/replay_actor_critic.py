@@ -1,4 +1,4 @@
-"""What SAC and TD3 share: critics that judge the policy's continuous actions."""
+"""What SAC, TD3 and their kin share: critics that judge the policy's continuous actions."""
 
 from abc import abstractmethod
 from collections import defaultdict

@@ -38,19 +38,7 @@ class Samples(NamedTuple):
     def from_order(cls, tensors: Sequence[Tensor], observed: int, states: int) -> Self:
         """`observed` and `states` say how many arrays an observation and a state have."""
         action, log_prob, advantage, value, value_target, *rest = tensors
-        observation, state, carried = (
-            rest[:observed],
-            rest[observed:][:states],
-            rest[observed + states :],
-        )
+        observation, state = tuple(rest[:observed]), tuple(rest[observed : observed + states])
+        carried = rest[observed + states :]
         recurrence: Any = Recurrence(*carried) if carried else ()
-        return cls(
-            action,
-            log_prob,
-            advantage,
-            value,
-            value_target,
-            tuple(observation),
-            tuple(state),
-            recurrence,
-        )
+        return cls(action, log_prob, advantage, value, value_target, observation, state, recurrence)
