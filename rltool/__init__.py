@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rltool.trainers.callbacks import Callback, LiveRun
     from rltool.trainers.evaluation.judging import evaluate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Callback",
     "LiveRun",

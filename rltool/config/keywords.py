@@ -12,7 +12,8 @@ from omegaconf import Container, OmegaConf
 from rltool.config.catalog import GROUPS
 from rltool.envs.given import env_section, plain_spec
 from rltool.errors import UsageError
-from rltool.storage.objects import as_plain, is_reference, target_name
+from rltool.storage.objects import is_reference
+from rltool.storage.plain_values import as_plain, target_name
 
 _ENV = r"(eval_)?env"
 _AGENT = r"(agents\.[^.]+\.)?"

@@ -15,7 +15,8 @@ from rltool.envs.adapters.interfaces import find_interface, known_interfaces
 from rltool.envs.batched import BatchedEnv
 from rltool.envs.snapshots.layers import is_rebuilt_by_pickle
 from rltool.errors import UsageError
-from rltool.storage.objects import as_plain, reference_to, target_name
+from rltool.storage.objects import reference_to
+from rltool.storage.plain_values import as_plain, target_name
 
 
 def env_section(given: Any) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 from rltool.errors import UsageError
 from rltool.settings import complete_arguments
 from rltool.storage.imports import locate, name_of, split_file_target
-from rltool.storage.objects import needs_reference, target_name
+from rltool.storage.objects import needs_reference
+from rltool.storage.plain_values import target_name
 
 Spec: TypeAlias = Any  # a class, its name, or a mapping of `_target_` and arguments
 

@@ -27,7 +27,7 @@ from rltool.seeding import global_streams_seeded
 from rltool.storage.eval_env import evaluated_env, merged
 from rltool.storage.imports import locate, split_file_target
 from rltool.storage.key_paths import with_keys_of
-from rltool.storage.objects import target_name
+from rltool.storage.plain_values import target_name
 from rltool.storage.signed_config import config_beside
 from rltool.trainers.evaluation.baselines import RANDOM, RandomPlayer, RulePlayer
 from rltool.trainers.evaluation.checkpoint import make_env_for
