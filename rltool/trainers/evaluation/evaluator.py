@@ -6,7 +6,7 @@ from statistics import fmean, pstdev
 from typing import Any, NamedTuple, Protocol
 
 from rltool.envs import BatchedEnv
-from rltool.metrics import RETURN, episode_metrics, is_rate, mean_metrics, values_of
+from rltool.metrics import RETURN, Reduction, episode_metrics, is_rate, mean_metrics, values_of
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.trainers.evaluation.intervals import Interval, mean_interval, rate_interval
@@ -37,7 +37,7 @@ class Evaluation:
     numbers: list[dict[str, float]] = field(default_factory=list)  # each episode's, from `info`
     env: str = ""  # in words, where the env was made for this evaluation
     rates: list[str] = field(default_factory=list)  # known to be given, and so 0 if never seen
-    reductions: dict[str, str] = field(default_factory=dict)  # how `numbers` sum up the steps
+    reductions: dict[str, Reduction] = field(default_factory=dict)  # how `numbers` sum up the steps
 
     @property
     def mean_return(self) -> float:
