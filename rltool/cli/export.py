@@ -82,6 +82,8 @@ def _wrappers(env: dict[str, Any]) -> list[str]:
     names = []
     if is_atari_name(str(env.get("id"))):
         names.append(f"Atari preprocessing(frame_stack={env.get('frame_stack') or 4})")
+    if (env.get("action_repeat") or 1) > 1:
+        names.append(f"action_repeat({env['action_repeat']})")
     for spec in env.get("wrappers") or ():
         given = dict(spec) if isinstance(spec, dict) else {"_target_": spec}
         name = given.pop("_target_", "")

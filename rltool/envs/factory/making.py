@@ -21,6 +21,7 @@ from rltool.envs.factory.normalizers import normalizers_in, warn_of_unsaved_stat
 from rltool.envs.factory.processes import is_self_contained, usual_processes
 from rltool.envs.factory.registry import is_atari
 from rltool.envs.factory.rendering import check_renders, made_to_render
+from rltool.envs.factory.repeating import RepeatedActions
 from rltool.envs.factory.settings import EnvSettings
 from rltool.envs.single_agent import SingleAgentEnv
 from rltool.envs.tasks.task import Task
@@ -210,7 +211,10 @@ def _finish_plain(env: Any, settings: EnvSettings, render_mode: str | None) -> A
     limit = settings.max_episode_steps
     if limit and not any(_ends_episodes_at(limit, layer) for layer in layers_of(env)):
         env = TimeLimit(env, limit)
-    env = with_usual_reset(_wrap(made_to_render(env, render_mode, settings.id), settings))
+    env = made_to_render(env, render_mode, settings.id)
+    if settings.action_repeat and settings.action_repeat > 1:
+        env = RepeatedActions(with_usual_reset(env), settings.action_repeat)
+    env = with_usual_reset(_wrap(env, settings))
     return TaskWrapper(env, names) if (names := settings.task_attributes()) else env
 
 

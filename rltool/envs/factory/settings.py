@@ -50,6 +50,8 @@ class EnvSettings(Settings):
     """Whether checkpoints hold the env's state. Without it, resuming starts new episodes."""
     max_episode_steps: Count | None = None
     """A time limit, in place of the registered one."""
+    action_repeat: Count | None = None
+    """Plays each action this many times, and sums the rewards. That counts as one timestep."""
     action_masks: bool = True
     """Whether to keep to the action masks that the env gives."""
     action_bounds: list[float] | None = None
@@ -71,6 +73,8 @@ class EnvSettings(Settings):
             self.metrics = checked_kinds(self.metrics)
         if isinstance(self.processes, int):
             self._check_processes(self.processes)
+        if self.action_repeat not in (None, 1) and "${" not in str(self.metrics):
+            self._check_metrics_survive_repeats()
         if self.exclusive is True:
             self._check_exclusive()
         if "${" not in str([self.curriculum, self.randomize]):
@@ -120,6 +124,15 @@ class EnvSettings(Settings):
                 f"env, which resets its copies itself.\n{advice}, or set them from a callback."
             )
 
+    def _check_metrics_survive_repeats(self) -> None:
+        for name, kind in self.metrics.items():
+            if kind != "last":
+                raise UsageError(
+                    f"env.action_repeat shows only the last info of each repeat, so the {kind} of "
+                    f"{name} would miss steps.\nLet the env keep that {kind} in its info, and take "
+                    f"{name} out of env.metrics."
+                )
+
     def _check_processes(self, processes: int) -> None:
         if self.vectorization in ("sync", "async", "native"):
             raise UsageError(
@@ -163,7 +176,9 @@ class EnvSettings(Settings):
             )
 
     def choice_for_plain_envs(self) -> str | None:
-        """The setting, as typed, that says how to batch single envs."""
+        """The setting, as typed, that only single envs can take."""
+        if self.action_repeat not in (None, 1):
+            return f"env.action_repeat={self.action_repeat}"
         if self.vectorization in ("sync", "async"):
             return f"env.vectorization={self.vectorization}"
         return f"env.processes={self.processes}" if self.processes else None

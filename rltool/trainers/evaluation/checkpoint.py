@@ -16,7 +16,14 @@ from rltool.storage.trust import is_well_known_package
 from rltool.trainers.evaluation.env import describe_changes, make_env_for_seed, short_name
 
 # The env settings that shape what a policy sees and does, and so go with it to another env.
-_OF_THE_POLICY = ("wrappers", "frame_stack", "action_bounds", "action_masks", "ignore_keys")
+_OF_THE_POLICY = (
+    "wrappers",
+    "frame_stack",
+    "action_bounds",
+    "action_masks",
+    "ignore_keys",
+    "action_repeat",
+)
 
 
 def make_env_for(
