@@ -12,6 +12,7 @@ _LATER_SETTINGS: dict[str, list[Any]] = {
     "agent.critic_head": ["scalar"],
     "agent.final_clip_range": [None],
     "agent.observe_as": [None, "version_1"],
+    "agent.policy_delay_updates": [1],  # SAC lacked it
     "agent.value_range": [None],
     "agent.weight_decay": [0.0],
     "callbacks": [[]],
