@@ -33,6 +33,7 @@ SWEEPS = {
         Sweep("ppo", "HalfCheetah-v5,Hopper-v5,Walker2d-v5", 3),
         Sweep("sac,td3", "HalfCheetah-v5", 3),
     ],
+    "recent": [Sweep("xqc,tqc,crossq", "Pendulum-v1", 3)],
     "others": [
         Sweep("ppo", "examples/hidden_velocity.py:HiddenVelocity,dm_control/cartpole-swingup-v0"),
         Sweep("rpo", "Pendulum-v1"),

@@ -1,0 +1,4 @@
+# @package _global_
+# The defaults, on a short budget
+trainer:
+  timesteps: 10000
