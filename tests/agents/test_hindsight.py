@@ -114,6 +114,17 @@ def test_scalers_have_met_the_goals_and_rewards_of_hindsight():
     assert 0.1 < agent.reward_scaler.scale < 0.5
 
 
+@pytest.mark.parametrize("pay", [1e-3, 1e4])
+def test_rewards_that_only_hindsight_earns_fit_a_categorical_critics_range(pay):
+    env = Reach()
+    env.radius = 1e-3
+    env.compute_reward = lambda *goals: pay * Reach.compute_reward(env, *goals)
+    agent = small_agent("XQC", env, memory=MEMORY, **QUICK | {"learning_starts": 100})
+    train(agent, env, 101)
+    rewards = agent.memory.sample(1, 200, np.random.default_rng(0), 0.9)["reward"]
+    assert 1 < agent.reward_scaler(torch.as_tensor(rewards)).max() <= agent.settings.value_range[1]
+
+
 @pytest.mark.parametrize(
     "env", [{"num_envs": 1}, {"num_envs": 3}, {"num_envs": 2, "vectorization": "async"}]
 )
