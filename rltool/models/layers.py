@@ -12,16 +12,19 @@ class BatchNorm(nn.BatchNorm1d):
     momentum: float
 
     def forward(self, values: Tensor) -> Tensor:
-        mean, variance = self.running_mean, self.running_var
-        if self.training:
-            mean = values.mean(0)
-            variance = (values - mean).square().mean(0)
-        if self.training and self.weight.requires_grad:
+        if not self.training:
+            scale = self.weight * (self.running_var + self.eps).rsqrt()
+            return values * scale + (self.bias - self.running_mean * scale)
+        normalized, mean, precision = torch.native_batch_norm(
+            values, self.weight, self.bias, None, None, True, 0.0, self.eps
+        )
+        if self.weight.requires_grad:
             with torch.no_grad():
+                variance = (1 / precision.square() - self.eps).clamp(min=0)
                 unbiased = variance * (len(values) / max(1, len(values) - 1))
                 self.running_mean.lerp_(mean, self.momentum)
                 self.running_var.lerp_(unbiased, self.momentum)
-        return (values - mean) * (self.weight * (variance + self.eps).rsqrt()) + self.bias
+        return normalized
 
 
 class BatchRenorm(nn.BatchNorm1d):

@@ -136,6 +136,30 @@ def test_reductions_of_ties_and_non_finite_values(name, dim, rng):
     assert_agrees(lambda x: ALONG_AN_AXIS[name](x, dim), x, gradients=False)
 
 
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "layer_norm"])
+@pytest.mark.parametrize("columns", [32, 51, 101, 5000])
+def test_rows_that_are_long_enough_for_the_fused_kernels(name, columns, rng):
+    x = random_tensor(rng, [2, 5, columns])
+    assert_agrees(lambda x: ALONG_AN_AXIS[name](3 * x + 10, -1), x)
+    x[0, 0, 7], x[0, 1, -1], x[0, 2, :9], x[0, 3] = math.nan, math.inf, -math.inf, -math.inf
+    assert_agrees(lambda x: ALONG_AN_AXIS[name](x, -1), x, gradients=False)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("shape", [[9, 1], [7, 3], [300, 37], [64, 128], [4, 5, 3], [3, 17, 6, 7]])
+def test_batch_norm(shape, training, rng):
+    mean, variance = torch.randn(shape[1]), torch.rand(shape[1]) + 0.5
+
+    def normalize(x, weight, bias):
+        statistics = mean.clone(), variance.clone()
+        y = F.batch_norm(x + 5, *statistics, weight, bias, training, momentum=0.3)
+        return y.clamp(min=-5), F.batch_norm(x, None, None, training=True), *statistics
+
+    assert_agrees(
+        normalize, *(random_tensor(rng, each) for each in (shape, shape[1:2], shape[1:2]))
+    )
+
+
 @pytest.mark.parametrize("name", INDEXED)
 def test_indexing(name, rng):
     for _ in range(8):

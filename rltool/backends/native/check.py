@@ -15,6 +15,7 @@ from torch import Tensor
 
 from rltool.backends.base import Function, values_of
 from rltool.backends.capturing import CaptureError, OperationObserver
+from rltool.backends.native.operations.registry import ALSO_WRITES
 from rltool.backends.native.program import Program
 from rltool.backends.native.recorder import Recording
 
@@ -28,6 +29,7 @@ _JITTER_MARGIN = 4
 _ROUNDING = {
     *("mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "add", "sub", "rsub", "lerp"),
     *("sum", "mean", "var", "std", "logsumexp", "native_layer_norm", "native_layer_norm_backward"),
+    *("native_batch_norm", "native_batch_norm_backward"),
     *("_softmax", "_log_softmax", "_softmax_backward_data", "_log_softmax_backward_data"),
     *("exp", "expm1", "log", "log1p", "pow", "tanh", "sigmoid", "softplus", "elu", "silu", "gelu"),
     *("tanh_backward", "sigmoid_backward", "silu_backward", "gelu_backward"),
@@ -114,9 +116,11 @@ class _Jitter(OperationObserver):
     def __torch_dispatch__(
         self, operation: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if operation.overloadpacket.__name__ not in _ROUNDING:
+        if (name := operation.overloadpacket.__name__) not in _ROUNDING:
             return operation(*args, **(kwargs or {}))
-        return self._disturbed(operation(*map(self._disturbed, args), **(kwargs or {})))
+        written = ALSO_WRITES[name](*args) if name in ALSO_WRITES else ()
+        operands = [x if any(x is each for each in written) else self._disturbed(x) for x in args]
+        return self._disturbed(operation(*operands, **(kwargs or {})))
 
     def _disturbed(self, x: Any) -> Any:
         if not isinstance(x, Tensor) or not x.is_floating_point():

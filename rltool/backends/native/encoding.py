@@ -9,7 +9,7 @@ from rltool.backends.native.library import Library
 from rltool.backends.native.machine import CACHE_LINE
 from rltool.backends.native.passes import last_uses
 from rltool.backends.native.splitting import pieces_of
-from rltool.backends.native.tape import PRODUCTS, REDUCTIONS, Instruction
+from rltool.backends.native.tape import INDEXED, PRODUCTS, Instruction
 from rltool.backends.native.views import ITEM_BYTES, Buffer
 
 
@@ -25,7 +25,8 @@ def encode(
         """For one matrix of the stack."""
         operands = [instruction.out, *instruction.inputs]
         if instruction.is_elementwise and instruction.kernel not in ("copy", "locate"):
-            operands += operands[-1:] * (4 - len(operands))
+            # A formula takes three inputs or five.
+            operands += operands[-1:] * ((4 if len(operands) <= 4 else 6) - len(operands))
         row = [library.address(_symbol(instruction)), 0]
         for view in operands:
             buffer, item = view.buffer, ITEM_BYTES[view.buffer.kind]
@@ -57,8 +58,8 @@ def _symbol(instruction: Instruction) -> str:
     kernel, kind = instruction.kernel, instruction.inputs[0].buffer.kind
     if kernel == "copy":
         return f"copy_{kind}_to_{instruction.out.buffer.kind}"
-    has_one_kind = kernel in REDUCTIONS or kernel in PRODUCTS or kernel == "locate"
-    return kernel if has_one_kind else f"{kernel}_{kind}"
+    has_kinds = kernel in INDEXED or (instruction.is_elementwise and kernel != "locate")
+    return f"{kernel}_{kind}" if has_kinds else kernel
 
 
 def _place_temporaries(instructions: list[Instruction]) -> tuple[dict[Buffer, int], int]:

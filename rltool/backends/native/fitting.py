@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 import torch
 
 from rltool.backends.native.machine import LANES, TILE_ROWS, WORKSPACE_FLOATS
-from rltool.backends.native.tape import INDEXED, REDUCTIONS, Instruction, Tape, Value
+from rltool.backends.native.tape import BY_ROWS, INDEXED, REDUCTIONS, Instruction, Tape, Value
 from rltool.backends.native.views import Buffer, merged_axes
 
-_ANY_STRIDES = {"copy", *INDEXED, *REDUCTIONS}
+_MATRICES_ALREADY = {"multiply_tiles", "multiply_dots", *REDUCTIONS, *BY_ROWS}
+_ANY_STRIDES = {"copy", *INDEXED, *_MATRICES_ALREADY}
 
 
 def fit(tape: Tape, instructions: list[Instruction], threads: int) -> list[Instruction]:
@@ -27,10 +28,7 @@ def fit(tape: Tape, instructions: list[Instruction], threads: int) -> list[Instr
             _fit_vectors(instruction)
         weights.forget(instruction.out.buffer)
     return [
-        each
-        if each.kernel in REDUCTIONS or each.kernel.startswith("multiply_")
-        else _flattened(each)
-        for each in tape.instructions
+        each if each.kernel in _MATRICES_ALREADY else _flattened(each) for each in tape.instructions
     ]
 
 

@@ -18,6 +18,9 @@ FUSIONS = {
     ("div", 1, "sqrt_add"): "sqrt_add_divide",
     ("lerp", 1, "square"): "square_lerp",
     ("minimum", 0, "maximum"): "clamp",
+    ("mul_sub_from", 0, "sqrt_add_divide"): "adam_move",
+    ("maximum", 0, "muladd"): "muladd_maximum",
+    ("muladd", 2, "muladd"): "muladd_twice",
 }
 
 
@@ -158,10 +161,8 @@ def _fuse(instructions: Instructions) -> Instructions:
         buffer for each in instructions for buffer in {value.buffer for value in each.inputs}
     )
     rewriter = _Rewriter()
-    for instruction in instructions:
-        kernel, out, inputs, _ = instruction
-        if kernel == "mul" and inputs[0] == inputs[1] and out.buffer.kind == "float":
-            instruction = Instruction("square", out, inputs[:1])
+
+    def with_an_input(instruction: Instruction) -> Instruction | None:
         for side, value in enumerate(instruction.inputs):
             buffer, writes = value.buffer, rewriter.writes[value.buffer]
             if not buffer.is_temporary or readers[buffer] > 1 or len(writes) != 1:
@@ -170,8 +171,15 @@ def _fuse(instructions: Instructions) -> Instructions:
             if rewriter.unchanged_since(writes[0], inner.inputs) and (
                 fused := _fused(inner, instruction, side)
             ):
-                instruction = fused
-                break
+                return fused
+        return None
+
+    for instruction in instructions:
+        kernel, out, inputs, _ = instruction
+        if kernel == "mul" and inputs[0] == inputs[1] and out.buffer.kind == "float":
+            instruction = Instruction("square", out, inputs[:1])
+        while fused := with_an_input(instruction):
+            instruction = fused
         rewriter.append(instruction)
     return rewriter.instructions
 

@@ -18,7 +18,7 @@ from rltool.backends.capturing import (
     Snapshot,
 )
 from rltool.backends.native.operations import LOWERINGS
-from rltool.backends.native.operations.registry import IN_PLACE_LOWERINGS
+from rltool.backends.native.operations.registry import ALSO_WRITES, IN_PLACE_LOWERINGS
 from rltool.backends.native.tape import Tape, Value, check_dtype, view_of
 from rltool.backends.native.views import Buffer
 from rltool.backends.python_state import python_state_unchanged
@@ -29,6 +29,7 @@ _FACTORIES = {
     *("new_zeros", "new_ones", "new_full", "arange", "linspace", "eye"),
 }
 _UNINITIALIZED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+_TAKE_EMPTY_TENSORS = {"cat", "native_batch_norm_backward"}
 # Views that ATen does not declare as such.
 _VIEWS = {
     *("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"),
@@ -133,13 +134,15 @@ class _Recorder(OperationObserver):
         inputs: list[Value] = []
         values = self._translated(args, inputs)
         options = {key: self._translated(option, inputs) for key, option in kwargs.items()}
-        if in_place:
-            self._prepare_to_write(args[0], values[0].buffer)
+        undeclared = ALSO_WRITES[name](*args) if name in ALSO_WRITES else ()
+        for written in args[:1] if in_place else undeclared:
+            if written is not None:
+                self._prepare_to_write(written, self.value_of(written).buffer)
         result = operation(*args, **kwargs)
         tensors = result if isinstance(result, tuple) else (result,)
         if not any(tensor is not None and tensor.numel() for tensor in tensors):
             return result
-        if name != "cat" and any(0 in value.shape for value in inputs):
+        if name not in _TAKE_EMPTY_TENSORS and any(0 in value.shape for value in inputs):
             raise CaptureError(f"applies {operation} to an empty tensor")
 
         try:
@@ -174,7 +177,8 @@ class _Recorder(OperationObserver):
     def _define_all(self, tensors: Sequence[Tensor], lowered: Any, taken: set[Buffer]) -> None:
         values = lowered if isinstance(lowered, tuple) else (lowered,)
         for tensor, value in zip(tensors, values, strict=True):
-            if tensor is not None:  # A gradient that nobody wants.
+            # None is a gradient that nobody wants. Batch norm in eval mode has empty statistics.
+            if tensor is not None and tensor.numel():
                 self._define(tensor, value, taken)
 
     def _define(self, tensor: Tensor, value: Value, taken: set[Buffer]) -> None:

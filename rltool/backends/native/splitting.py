@@ -8,7 +8,7 @@ import math
 from itertools import pairwise
 
 from rltool.backends.native.machine import LANES
-from rltool.backends.native.tape import PRODUCTS, REDUCTIONS, Instruction, Value
+from rltool.backends.native.tape import BY_ROWS, PRODUCTS, REDUCTIONS, Instruction, Value
 
 # In cycles. Below these, handing work over and fetching its results cost what a thread saves.
 _LEAST_PROGRAM = 1_500_000
@@ -16,6 +16,7 @@ _LEAST_PIECE = 1500
 # `locate` can fail, and two elements of a scatter can land on one.
 _WHOLE = {"locate", "scatter"}
 _CYCLES_PER_VECTOR = {"tanh": 10, "sigmoid": 10, "exp": 8, "log": 10, "sqrt_add_divide": 8}
+_CYCLES_PER_VECTOR |= dict.fromkeys(("adam_move", *BY_ROWS), 10)
 
 
 def threads_for(instructions: list[Instruction], available: int) -> int:
@@ -33,7 +34,8 @@ def pieces_of(instruction: Instruction, threads: int) -> list[Instruction]:
         return [instruction]
     rows, columns = out.shape[-2:]
     is_wide = kernel == "multiply_dots" and columns > rows
-    axis = -1 if is_wide or (rows < 8 * count and kernel not in REDUCTIONS) else -2
+    needs_whole_rows = kernel in REDUCTIONS or kernel in BY_ROWS
+    axis = -1 if is_wide or (rows < 8 * count and not needs_whole_rows) else -2
     # Whole cache lines, and for a reduction the groups of rows that it sums together.
     grain = 4 * LANES if kernel in REDUCTIONS else 16 if axis == -1 else 8
     length = out.shape[axis]

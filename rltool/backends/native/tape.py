@@ -18,10 +18,12 @@ COMPARISONS = {"less", "less_equal", "equal"}
 # The elementwise kernels that also exist for integers.
 _EXACT = {"add", "sub", "mul", "floor_divide", "maximum", "minimum", "where", *COMPARISONS}
 # Every other kernel is elementwise: its operands have one shape, and are visited in any order.
-REDUCTIONS = {"sum", "max", "argmax"}
+REDUCTIONS = {"sum", "max", "argmax", "comoment"}
+BY_ROWS = {"softmax", "log_softmax", "softmax_backward", "log_softmax_backward"}
 PRODUCTS = {"multiply", "multiply_tiles", "multiply_dots"}
 # These reach beyond their views, by offsets that they read.
 INDEXED = {"gather", "scatter"}
+_NOT_ELEMENTWISE = REDUCTIONS | BY_ROWS | PRODUCTS | INDEXED
 
 
 class Instruction(NamedTuple):
@@ -32,7 +34,7 @@ class Instruction(NamedTuple):
 
     @property
     def is_elementwise(self) -> bool:
-        return not (self.kernel in REDUCTIONS or self.kernel in PRODUCTS or self.kernel in INDEXED)
+        return self.kernel not in _NOT_ELEMENTWISE
 
 
 class Tape:

@@ -4,7 +4,13 @@ import llvmlite.binding as llvm
 from numba import cfunc
 
 # Importing these registers their kernels.
-from rltool.backends.native.kernels import elementwise, products, reductions, sharing  # noqa: F401
+from rltool.backends.native.kernels import (  # noqa: F401
+    elementwise,
+    products,
+    reductions,
+    sharing,
+    softmax,
+)
 from rltool.backends.native.kernels.convention import KERNELS, OPTIONS
 from rltool.backends.native.machine import TRIPLE, target_machine
 

@@ -87,6 +87,13 @@ FLOAT_FORMULAS: dict[str, Callable[..., Any]] = {
     "square_lerp": lambda x, a, weight: _lerp(a, x * x, weight),
 }
 
+# Longer chains that the passes fuse: Adam's step, and batch norm with its ReLU and its gradient.
+FIVE_OPERAND_FORMULAS: dict[str, Callable[..., Any]] = {
+    "adam_move": lambda square, b, mean, rate, weight: weight - mean / (root(square) + b) * rate,
+    "muladd_maximum": lambda a, b, c, floor, _: larger(muladd(a, b, c), floor),
+    "muladd_twice": lambda a, b, c, d, e: muladd(d, e, muladd(a, b, c)),
+}
+
 INT_FORMULAS: dict[str, Callable[..., Any]] = {
     "add": lambda a, b, _: a + b,
     "sub": lambda a, b, _: a - b,
@@ -141,6 +148,32 @@ def _vector_kernel(formula: Any) -> Kernel:
     return apply
 
 
+def _five_operand_kernel(formula: Any) -> Kernel:
+    def apply(instruction: int) -> int:
+        out, v, w = operand(instruction, 0), operand(instruction, 1), operand(instruction, 2)
+        x, y, z = operand(instruction, 3), operand(instruction, 4), operand(instruction, 5)
+        vectors, rest = out.columns // LANES, out.columns % LANES
+        for row in range(out.rows):
+            a, a_step = _stream(v, row, spill(read_float(at(v, row, 0))))
+            b, b_step = _stream(w, row, spill(read_float(at(w, row, 0))))
+            c, c_step = _stream(x, row, spill(read_float(at(x, row, 0))))
+            d, d_step = _stream(y, row, spill(read_float(at(y, row, 0))))
+            e, e_step = _stream(z, row, spill(read_float(at(z, row, 0))))
+            target = out.address + row * out.row_step
+            for _ in range(vectors):
+                store(target, formula(load(a), load(b), load(c), load(d), load(e)))
+                target, a, b, c = target + VECTOR_BYTES, a + a_step, b + b_step, c + c_step
+                d, e = d + d_step, e + e_step
+            if rest:
+                p, q, r = load_first(a, rest), load_first(b, rest), load_first(c, rest)
+                store_first(
+                    target, formula(p, q, r, load_first(d, rest), load_first(e, rest)), rest
+                )
+        return DONE
+
+    return apply
+
+
 def _integer_kernel(formula: Any, write: Any) -> Kernel:
     def apply(instruction: int) -> int:
         out, x = operand(instruction, 0), operand(instruction, 1)
@@ -156,6 +189,8 @@ def _integer_kernel(formula: Any, write: Any) -> Kernel:
 
 for name, formula in FLOAT_FORMULAS.items():
     KERNELS[f"{name}_float"] = _vector_kernel(inline(formula))
+for name, formula in FIVE_OPERAND_FORMULAS.items():
+    KERNELS[f"{name}_float"] = _five_operand_kernel(inline(formula))
 for name, formula in INT_FORMULAS.items():
     KERNELS[f"{name}_int"] = _integer_kernel(inline(formula), write_int)
 for name, formula in INT_COMPARISONS.items():

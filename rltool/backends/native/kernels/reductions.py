@@ -7,6 +7,7 @@ from rltool.backends.native.kernels.convention import (
     DONE,
     KERNELS,
     Kernel,
+    Matrix,
     at,
     inline,
     kernel,
@@ -21,6 +22,7 @@ from rltool.backends.native.kernels.simd import (
     larger,
     load,
     load_first,
+    muladd,
     plus,
     read_float,
     select,
@@ -96,6 +98,56 @@ def _reduction(combine: Any, identity: float) -> Kernel:
 
 KERNELS["sum"] = _reduction(plus, 0.0)
 KERNELS["max"] = _reduction(larger, -math.inf)
+
+
+_sum_lanes = across_lanes(plus)
+
+
+@inline
+def _comoment_along(a: Matrix, b: Matrix, a_centre: float, b_centre: float, row: int) -> float:
+    total = splat(0.0)
+    for start in range(0, a.columns, TERMS * LANES):
+        part = splat(0.0)
+        for j in range(start, min(start + TERMS * LANES, a.columns), LANES):
+            lanes = min(a.columns - j, LANES)
+            x = select(first_lanes(lanes), load_first(at(a, row, j), lanes) - a_centre, 0.0)
+            part = muladd(x, load_first(at(b, row, j), lanes) - b_centre, part)
+        total = total + part
+    return _sum_lanes(total)
+
+
+@inline
+def _comoments_down(out: int, a: Matrix, b: Matrix, a_centres: int, b_centres: int, i: int) -> None:
+    """Of two vectors' worth of rows, from `i` on, which on most CPUs is a whole cache line."""
+    near, far = min(a.rows - i, LANES), min(a.rows - i - LANES, LANES)
+    a0, a1 = load_first(a_centres, near), load_first(a_centres + VECTOR_BYTES, far)
+    b0, b1 = load_first(b_centres, near), load_first(b_centres + VECTOR_BYTES, far)
+    total0 = total1 = splat(0.0)
+    for start in range(0, a.columns, TERMS):
+        part0 = part1 = splat(0.0)
+        for j in range(start, min(start + TERMS, a.columns)):
+            x, y = at(a, i, j), at(b, i, j)
+            part0 = muladd(load_first(x, near) - a0, load_first(y, near) - b0, part0)
+            x, y = x + VECTOR_BYTES, y + VECTOR_BYTES
+            part1 = muladd(load_first(x, far) - a1, load_first(y, far) - b1, part1)
+        total0, total1 = total0 + part0, total1 + part1
+    store_first(out, total0, near)
+    store_first(out + VECTOR_BYTES, total1, far)
+
+
+@kernel
+def comoment(instruction: int) -> int:
+    """Each row's sum of `(a - a_centre) * (b - b_centre)`, where `a` and `b` are laid out alike."""
+    out, a, b = operand(instruction, 0), operand(instruction, 1), operand(instruction, 2)
+    a_centres, b_centres = operand(instruction, 3), operand(instruction, 4)
+    if a.column_step == FLOAT_BYTES:
+        for i in range(a.rows):
+            a_centre, b_centre = read_float(at(a_centres, i, 0)), read_float(at(b_centres, i, 0))
+            write_float(at(out, i, 0), _comoment_along(a, b, a_centre, b_centre, i))
+    else:
+        for i in range(0, a.rows, 2 * LANES):
+            _comoments_down(at(out, i, 0), a, b, at(a_centres, i, 0), at(b_centres, i, 0), i)
+    return DONE
 
 
 @kernel

@@ -9,6 +9,7 @@ from rltool.backends.native.operations import (  # noqa: F401
     arithmetic,
     layers,
     movement,
+    normalization,
     products,
     reductions,
 )

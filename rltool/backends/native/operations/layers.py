@@ -1,25 +1,22 @@
-"""The layers of `torch.nn`: activations, normalizations and losses, with their gradients."""
+"""The layers of `torch.nn`: activations and losses, with their gradients."""
 
 import math
-from collections.abc import Sequence
 
 from rltool.backends.native.operations.arithmetic import (
     clamp,
     erf,
     exp,
     expm1,
-    log,
     log1p,
     maximum,
     minimum,
     scaled,
     sigmoid,
-    sqrt,
     tanh,
     where,
 )
 from rltool.backends.native.operations.movement import gather, index, scatter
-from rltool.backends.native.operations.reductions import amax, mean, sum_
+from rltool.backends.native.operations.reductions import mean, sum_
 from rltool.backends.native.operations.registry import lowers
 from rltool.backends.native.tape import Value, apply
 
@@ -135,59 +132,6 @@ def log_sigmoid_forward(x: Value) -> tuple[Value, Value]:
 @lowers
 def log_sigmoid_backward(grad: Value, x: Value, decay: Value) -> Value:
     return grad * where(x < 0, 1.0, decay) / (1 + decay)
-
-
-@lowers
-def _softmax(x: Value, dim: int, half_to_float: bool) -> Value:
-    weights = exp(x - amax(x, dim, True))
-    return weights / sum_(weights, dim, True)
-
-
-@lowers
-def _softmax_backward_data(grad: Value, y: Value, dim: int, dtype: object) -> Value:
-    return y * (grad - sum_(grad * y, dim, True))
-
-
-@lowers
-def _log_softmax(x: Value, dim: int, half_to_float: bool) -> Value:
-    shifted = x - amax(x, dim, True)
-    return shifted - log(sum_(exp(shifted), dim, True))
-
-
-@lowers
-def _log_softmax_backward_data(grad: Value, y: Value, dim: int, dtype: object) -> Value:
-    return grad - exp(y) * sum_(grad, dim, True)
-
-
-@lowers
-def native_layer_norm(
-    x: Value, shape: Sequence[int], weight: Value | None, bias: Value | None, epsilon: float
-) -> tuple[Value, Value, Value]:
-    dims = range(-len(shape), 0)
-    centre = mean(x, dims, True)
-    centred = x - centre
-    precision = 1 / sqrt(mean(centred * centred, dims, True) + epsilon)
-    y = centred * precision if weight is None else centred * precision * weight
-    return y if bias is None else y + bias, centre, precision
-
-
-@lowers
-def native_layer_norm_backward(
-    grad: Value,
-    x: Value,
-    shape: Sequence[int],
-    centre: Value,
-    precision: Value,
-    weight: Value | None,
-    bias: Value | None,
-    wanted: Sequence[bool],
-) -> tuple[Value, Value, Value]:
-    dims, batch = range(-len(shape), 0), range(x.ndim - len(shape))
-    standard = (x - centre) * precision
-    inner = grad if weight is None else grad * weight
-    across = inner - mean(inner, dims, True) - standard * mean(inner * standard, dims, True)
-    for_weight, for_bias = (sum_(g, batch) if batch else g for g in (grad * standard, grad))
-    return across * precision, for_weight, for_bias
 
 
 def _reduced(losses: Value, reduction: int) -> Value:

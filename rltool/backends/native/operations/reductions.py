@@ -9,7 +9,7 @@ from rltool.backends.capturing import CaptureError
 from rltool.backends.native.machine import LANES
 from rltool.backends.native.operations.arithmetic import exp, log, maximum, minimum, sqrt, where
 from rltool.backends.native.operations.registry import lowers
-from rltool.backends.native.tape import Value
+from rltool.backends.native.tape import Operand, Value
 from rltool.backends.native.views import merged_axes
 
 Dims = Sequence[int] | int | None
@@ -61,6 +61,20 @@ def _as_matrix(x: Value, reduced: list[int], any_strides: bool) -> Value:
     if along_rows:
         return x.permute(kept + reduced).clone().as_strided((rows, columns), (columns, 1))
     return x.permute(reduced + kept).clone().as_strided((rows, columns), (1, rows))
+
+
+def comoment(a: Value, a_centre: Operand, b: Value, b_centre: Operand, dims: Dims) -> Value:
+    """The sum of `(a - a_centre) * (b - b_centre)` in one pass, with the axes kept."""
+    tape, reduced = a.tape, _axes(a, dims)
+    shape = [1 if dim in reduced else length for dim, length in enumerate(a.shape)]
+    out = tape.temporary(shape, torch.float32)
+    if not b.has_strides(a.strides):
+        a, b = a.clone(), b.clone()
+    matrices = [_as_matrix(each, reduced, any_strides=False) for each in (a, b)]
+    centres = [tape.full(shape, each, torch.float32) for each in (a_centre, b_centre)]
+    target, *centres = (each.as_strided((out.size, 1), (1, 1)) for each in (out, *centres))
+    tape.emit("comoment", target, *matrices, *centres)
+    return out
 
 
 @lowers

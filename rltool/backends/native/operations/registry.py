@@ -8,6 +8,8 @@ Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 LOWERINGS: dict[str, Callable[..., Any]] = {}
 # These write into their first operand themselves, where a copy of it all would cost far more.
 IN_PLACE_LOWERINGS: dict[str, Callable[..., None]] = {}
+# From an operation's arguments, the tensors that it changes though its schema does not say so.
+ALSO_WRITES: dict[str, Callable[..., tuple[Any, ...]]] = {}
 
 
 def lowers(function: Lowering) -> Lowering:
