@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from torch import Tensor
 
-from rltool.backends.trees import flatten, rebuild
+from rltool.backends.trees import flatten_each, rebuild
 
 Array = Tensor | np.ndarray
 Outputs = tuple[Tensor, ...] | dict[str, Tensor]
@@ -55,21 +55,22 @@ class _ForBatches:
 
     def __call__(self, *arrays: Any) -> Any:
         flat: list[Array] = []
-        return self._compiled_for(flatten(arrays, flat))(*flat)
+        return self._compiled_for(flatten_each(arrays, flat))(*flat)
 
     def scan(self, *stacked: Any) -> Any:
         flat: list[Array] = []
-        return self._compiled_for(flatten(stacked, flat)).scan(*flat)
+        return self._compiled_for(flatten_each(stacked, flat)).scan(*flat)
 
-    def _compiled_for(self, structure: Hashable) -> CompiledFunction:
-        if (compiled := self._by_structure.get(structure)) is None:
+    def _compiled_for(self, structures: tuple[Hashable, ...]) -> CompiledFunction:
+        if (compiled := self._by_structure.get(structures)) is None:
             function = self._function
 
             def of_arrays(*arrays: Tensor) -> Outputs:
-                return function(*rebuild(structure, iter(arrays)))
+                remaining = iter(arrays)
+                return function(*[rebuild(each, remaining) for each in structures])
 
             of_arrays.__wrapped__ = function  # type: ignore[attr-defined]
-            compiled = self._by_structure[structure] = self._backend.compile_flat(of_arrays)
+            compiled = self._by_structure[structures] = self._backend.compile_flat(of_arrays)
         return compiled
 
 

@@ -1,7 +1,9 @@
 """What the backends that capture share: watching a trial call, and undoing it."""
 
+import gc
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -17,6 +19,17 @@ CHANGES_ARGUMENT = "changes one of its arguments in place"
 
 class CaptureError(Exception):
     """Why a function cannot be captured, as a clause that follows the function's name."""
+
+
+@contextmanager
+def garbage_collector_paused() -> Iterator[None]:
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def name_of(function: Function) -> str:

@@ -1,6 +1,5 @@
 """Replays a function as a CUDA graph: one launch in place of hundreds."""
 
-import gc
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rltool.backends.base import Backend, Function, Outputs, names_of, packed, values_of
-from rltool.backends.capturing import Addresses, CaptureError, name_of
+from rltool.backends.capturing import Addresses, CaptureError, garbage_collector_paused, name_of
 from rltool.backends.eager import EagerStep
 from rltool.backends.trial_call import try_call
 from rltool.errors import UsageError
@@ -94,16 +93,15 @@ def capture(call: Callable[[], Outputs], device: torch.device) -> tuple[Replay, 
         with torch.cuda.stream(stream):
             for _ in range(_WARM_UPS):
                 call()
-        was_collecting = gc.isenabled()
-        gc.disable()  # destroying an old graph would break this one
         try:
             # Other agents of a ParallelTrainer may be using the GPU meanwhile.
-            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            with (
+                garbage_collector_paused(),  # destroying an old graph would break this one
+                torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"),
+            ):
                 outputs = call()
         except RuntimeError as error:
             raise CaptureError(f"fails in a capture ({str(error).splitlines()[0]})") from error
         finally:
-            if was_collecting:
-                gc.enable()
             torch.cuda.current_stream().wait_stream(stream)
     return graph.replay, outputs

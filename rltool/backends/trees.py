@@ -4,7 +4,7 @@ A batch is an array, or a tuple, NamedTuple, list or dict of batches. Anything e
 None or a number, is a constant: it must be hashable, and counts as part of the batch's structure.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,19 +12,40 @@ from torch import Tensor
 
 Batch = TypeVar("Batch")
 
-_ARRAYS = (np.ndarray, Tensor, np.generic)
+_ARRAY, _SEQUENCE, _DICT, _CONSTANT = range(4)
+
+
+class _Roles(dict[type, int]):
+    """What each type is in a batch. Asking `isinstance` in every call would take much longer."""
+
+    def __missing__(self, kind: type) -> int:
+        bases = {(np.ndarray, Tensor, np.generic): _ARRAY, (tuple, list): _SEQUENCE, (dict,): _DICT}
+        self[kind] = next((bases[each] for each in bases if issubclass(kind, each)), _CONSTANT)
+        return self[kind]
+
+
+_roles = _Roles()
 
 
 def flatten(batch: Any, arrays: list[Any]) -> Hashable:
     """Appends the batch's arrays to `arrays`, and returns its structure."""
-    if isinstance(batch, _ARRAYS):
-        arrays.append(batch)
-        return None
-    if isinstance(batch, tuple | list):
-        return type(batch), None, tuple([flatten(part, arrays) for part in batch])
-    if isinstance(batch, dict):
-        return dict, tuple(batch), tuple([flatten(part, arrays) for part in batch.values()])
-    return None, batch, ()
+    return flatten_each((batch,), arrays)[0]
+
+
+def flatten_each(batches: Iterable[Any], arrays: list[Any]) -> tuple[Hashable, ...]:
+    structures: list[Hashable] = []
+    for batch in batches:
+        role = _roles[type(batch)]
+        if role == _ARRAY:
+            arrays.append(batch)
+            structures.append(None)
+        elif role == _CONSTANT:
+            structures.append((None, batch, ()))
+        elif role == _SEQUENCE:
+            structures.append((type(batch), None, flatten_each(batch, arrays)))
+        else:
+            structures.append((dict, tuple(batch), flatten_each(batch.values(), arrays)))
+    return tuple(structures)
 
 
 def rebuild(structure: Any, arrays: Iterator[Any]) -> Any:

@@ -37,10 +37,6 @@ class Draw(NamedTuple):
         """What `update_priorities` takes."""
         return self.worked_out["index"] if self.entries is None else self.entries
 
-    def only(self, names: Iterable[str]) -> Self:
-        """Without the further columns of a user's own `sample`, which may be of any kind."""
-        return self if self.storage is not None else self.of_columns(self.gather(names))
-
     def with_columns(self, **columns: Array) -> Self:
         return self._replace(worked_out=self.worked_out | columns)
 

@@ -33,7 +33,7 @@ class Ring:
         self._names_in_order: list[str] = []
         self._all_valid = np.ones(num_envs, bool).tobytes()
         self._idle_in_slot: dict[int, int] = {}
-        self._idle = 0
+        self.idle = 0  # entries that hold no transition
 
     def create_tensor(
         self, name: str, shape: Sequence[int] = (), dtype: DTypeLike = np.float32
@@ -87,18 +87,21 @@ class Ring:
         slot = self.steps % self.memory_size
         for buffer, value in zip(self._buffers_in_order, values):  # noqa: B905 (it takes longer)
             buffer[slot] = value
-        self._advance(slot, value)
+        if self.idle or type(value) is not np.ndarray or value.tobytes() != self._all_valid:
+            self._advance(slot, value)
+        else:
+            self.steps += 1
 
     def _advance(self, slot: int, valid: Array | None) -> None:
         self.steps += 1
-        if self._idle:
-            self._idle -= self._idle_in_slot.pop(slot, 0)
+        if self.idle:
+            self.idle -= self._idle_in_slot.pop(slot, 0)
         # The usual case needs no counting, and nothing back from a GPU.
         if valid is None or (type(valid) is np.ndarray and valid.tobytes() == self._all_valid):
             return
         if idle := self._buffers["valid"][slot].tolist().count(False):
             self._idle_in_slot[slot] = idle
-            self._idle += idle
+            self.idle += idle
 
     def mark_truncated(self) -> None:
         """Ends the running episodes at the latest step: what comes next is from elsewhere."""
@@ -125,7 +128,7 @@ class Ring:
 
     def __len__(self) -> int:
         """How many transitions it holds."""
-        return self.filled * self.num_envs - self._idle
+        return min(self.steps, self.memory_size) * self.num_envs - self.idle
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy's views must be of its own buffers."""
@@ -228,7 +231,7 @@ class Ring:
         if self.steps:
             counts = self.num_envs - to_numpy(self["valid"]).sum(1)
             self._idle_in_slot = {int(slot): int(counts[slot]) for slot in counts.nonzero()[0]}
-        self._idle = sum(self._idle_in_slot.values())
+        self.idle = sum(self._idle_in_slot.values())
 
     def _allocate(self) -> None:
         self.check_fits()

@@ -14,10 +14,10 @@ def uniform_entries(
     storage: Ring, count: int, batch_size: int, generator: np.random.Generator
 ) -> np.ndarray:
     """The `[count, batch_size]` numbers of entries that hold transitions."""
-    held = storage.filled * storage.num_envs
+    held = min(storage.steps, storage.memory_size) * storage.num_envs
     numbers = generator.random((count, batch_size))  # quicker than `integers`
     entries = np.multiply(numbers, float(held), numbers).astype(np.int64)
-    if len(storage) < held:
+    if storage.idle:
         flat = entries.reshape(-1)
         again = (~read(storage, "valid", flat)).nonzero()[0]
         while len(again):

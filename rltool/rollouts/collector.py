@@ -10,7 +10,7 @@ from rltool.agents.base.sharing import JointWriter
 from rltool.envs import Episode, wrap_env
 from rltool.errors import UsageError
 from rltool.rollouts.claims import Claim, release
-from rltool.rollouts.loop import Record, run_steps
+from rltool.rollouts.loop import NO_DEADLINE, Deadline, Record, run_steps
 from rltool.rollouts.scopes import ask_env_for_needs, by_memory, check_fit, joint_player
 from rltool.seeding import derive_seed
 from rltool.settings import Count, convert
@@ -41,12 +41,17 @@ class Collector:
         return self._claim.holds
 
     def collect(
-        self, n_steps: int | None = None, *, after_step: Callable[[Any], None] | None = None
+        self,
+        n_steps: int | None = None,
+        *,
+        after_step: Callable[[Any], None] | None = None,
+        deadline: Deadline = NO_DEADLINE,
     ) -> list[Episode]:
         """Takes that many steps in each copy, and returns the episodes that ended.
 
         The default is the agents' smallest `learn_step`. `after_step` is called with each step
-        once it has been recorded.
+        once it has been recorded. Past the `deadline`, it raises `CutShort` between two steps,
+        unless there are several ranks, which must all take equally many.
         """
         agents = self.agents
         if n_steps is None:
@@ -60,7 +65,7 @@ class Collector:
         player = self._player
         record = player.record if after_step is None else _followed(player.record, after_step)
         if agents[0].ranks.count == 1:
-            return run_steps(self.env, player.act, record, n_steps)
+            return run_steps(self.env, player.act, record, n_steps, deadline)
         starts = [agent.timesteps for agent in agents]
         episodes = run_steps(self.env, player.act, record, n_steps)
         for agent, start in zip(agents, starts, strict=True):

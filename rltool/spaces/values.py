@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _DOUBLE = np.dtype(np.float64)
 _INTEGERS = (int, np.int64)
+_SHORT = 32  # For so few numbers, a list is quicker than a reduction.
 _SAFE_NORM = 1e38  # just below float32's largest number
 
 
@@ -33,6 +34,8 @@ class Plain:
         self._shape, self._sources = leaf.shape, _safe_sources(dtype)
         self._is_float, self._takes_doubles = dtype.kind == "f", dtype == np.float32
         self._is_choice = leaf.is_categorical
+        is_short_vector = self._is_float and len(leaf.shape) == 1 and leaf.size <= _SHORT
+        self._usual_dtype = dtype if is_short_vector else None
         self._low, self._high = 1, 0
         if leaf.is_categorical and not leaf.shape:
             self._low, self._high = int(leaf.low), int(leaf.high)
@@ -51,6 +54,8 @@ class Plain:
             return type(value) in _INTEGERS and self._low <= value <= self._high
         if value.shape != self._shape:
             return False
+        if value.dtype is self._usual_dtype:
+            return math.hypot(*value.tolist()) < _SAFE_NORM
         if self._is_float:
             return (value.dtype in self._sources or value.dtype is _DOUBLE) and is_moderate(value)
         return value.dtype in self._sources and not self._is_choice
@@ -187,7 +192,7 @@ def length_of(value: Any) -> int | None:
 
 def is_moderate(array: np.ndarray) -> bool:
     """A quick proof that numbers are finite and within float32's range. False proves nothing."""
-    if array.size <= 32:  # a list is quicker than a reduction
+    if array.size <= _SHORT:
         return math.hypot(*(array if array.ndim == 1 else array.ravel()).tolist()) < _SAFE_NORM
     return array.dtype.kind != "f" or math.sqrt(np.vdot(array, array)) < _SAFE_NORM
 

@@ -12,6 +12,7 @@ from rltool.envs import wrap_env
 from rltool.errors import UsageError
 from rltool.rollouts.collect import collector_left_with, leave_with_agents
 from rltool.rollouts.collector import Collector
+from rltool.rollouts.loop import CutShort
 from rltool.rollouts.scopes import check_fit
 from rltool.runs import RunDirectory
 from rltool.storage.endings import failure_fields
@@ -26,7 +27,7 @@ from rltool.trainers.hooks import Hook, Hooks, Stop
 from rltool.trainers.metric_check import MetricCheck
 from rltool.trainers.progress import ProgressReports, Rendering, Watcher
 from rltool.trainers.settings import TrainerSettings
-from rltool.trainers.stopping import CutShort, Signals, StopRules
+from rltool.trainers.stopping import Signals, StopRules
 from rltool.trainers.summary import write_summary
 from rltool.trainers.training import Training
 
@@ -181,12 +182,11 @@ class SequentialTrainer:
     def _iterate(self, n_steps: int) -> None:
         """Collects, and lets the agents learn that are due. Between calls the run can be saved."""
         training, hooks = self._training, self._hooks
-        collector, after_step = self._collector, hooks.after_step or None
+        after_step, deadline = hooks.after_step or None, self._signals.deadline
         try:
-            if n_steps == 1 or self._ranks.count > 1:  # Ranks must all take equally many steps.
-                episodes = collector.collect(n_steps, after_step=after_step)
-            else:
-                n_steps, episodes = self._signals.collect_unless_cut(collector, n_steps, after_step)
+            episodes = self._collector.collect(n_steps, after_step=after_step, deadline=deadline)
+        except CutShort as cut:
+            n_steps, episodes = cut.steps, list(cut.episodes)
         except Exception:
             failure = "the env failed in the middle of a step"
             self._checkpointer.save_after_env_failure(self.state_dict(), failure)

@@ -4,14 +4,11 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain
 from typing import Any, Self
 
-from rltool.envs import Episode
 from rltool.metrics import RETURN, printable
-from rltool.rollouts import Collector
+from rltool.rollouts.loop import CutShort, Deadline
 from rltool.stdio import drop_stalled_output
 from rltool.trainers.hooks import Hook, Stop
 from rltool.trainers.training import Training
@@ -22,14 +19,11 @@ _NAMES = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGHUP")
 _SECONDS_TO_FINISH = 0.5
 
 
-class CutShort(Exception):
-    """Leaves a rollout or an evaluation between two steps, to save."""
-
-
 class Signals:
     """Notes a signal in `caught`, for the loop to act on once the run can be saved."""
 
-    caught = 0
+    def __init__(self) -> None:
+        self.caught, self.deadline = 0, Deadline()
 
     def __enter__(self) -> Self:
         self._has_seen_ctrl_c = False
@@ -42,35 +36,18 @@ class Signals:
     def __exit__(self, *exception: object) -> None:
         for number, handler in self._before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        self.caught = 0
+        self.caught, self.deadline.at = 0, None
 
     def cut_if_late(self) -> None:
         """Raises `CutShort` once a signal has waited too long, since a kill may follow it."""
-        if self.caught and time.monotonic() >= self._deadline:
+        if self.deadline.has_passed():
             raise CutShort
-
-    def collect_unless_cut(
-        self, collector: Collector, n_steps: int, after_step: Callable[[Any], None] | None
-    ) -> tuple[int, list[Episode]]:
-        """How many steps were taken, which a signal can make fewer, and the episodes that ended."""
-        ended_by_step: list[list[Episode]] = []
-
-        def heed_signals(step: Any) -> None:
-            ended_by_step.append(step.episodes)
-            if after_step is not None:
-                after_step(step)
-            if self.caught:
-                self.cut_if_late()
-
-        with suppress(CutShort):
-            collector.collect(n_steps, after_step=heed_signals)
-        return len(ended_by_step), list(chain.from_iterable(ended_by_step))
 
     def _note(self, number: int, frame: Any) -> None:
         if number == signal.SIGINT and self._has_seen_ctrl_c:
             raise KeyboardInterrupt
         if not self.caught:
-            self._deadline = time.monotonic() + _SECONDS_TO_FINISH
+            self.deadline.at = time.monotonic() + _SECONDS_TO_FINISH
         self.caught = number
         drop_stalled_output()
         if number == signal.SIGINT:

@@ -161,7 +161,10 @@ class OffPolicyAgent(Agent):
         settings, memory = self.settings, self.memory
         draw = memory.draw(count, settings.batch_size, self.generator, settings.gamma)
         if type(self).update is OffPolicyAgent.update:
-            results = self.improve(self.for_backend(draw.only(self._drawn_names)))
+            # A user's own `sample` may add columns of any kind, which no backend would take.
+            is_own = draw.storage is None
+            wanted = Draw.of_columns(draw.gather(self._drawn_names)) if is_own else draw
+            results = self.improve(self.for_backend(wanted))
         else:
             results = self.update(list(draw.gather(self._drawn_names).values()))
         if "errors" not in results:

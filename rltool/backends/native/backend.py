@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from rltool.backends.base import Array, Backend, Function, packed, scan_length
-from rltool.backends.capturing import CaptureError, name_of
+from rltool.backends.capturing import CaptureError, garbage_collector_paused, name_of
 from rltool.backends.eager import EagerStep, as_tensor
 from rltool.backends.native.check import check
 from rltool.backends.native.library import Library, load_library
@@ -47,6 +47,7 @@ class NativeBackend(Backend):
     def compile_flat(self, function: Function) -> "NativeStep":
         return NativeStep(function, self)
 
+    @garbage_collector_paused()  # it would walk through all of PyTorch, several times
     def capture(self, function: Function, arrays: Sequence[Array]) -> Program | None:
         """A program for arguments like these, or None if PyTorch is to run the function."""
         arguments = [
