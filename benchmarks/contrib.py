@@ -7,63 +7,14 @@ of processor time, so a busy machine disturbs them little.
 """
 
 import argparse
-import statistics
 import time
-from collections.abc import Callable
-from functools import partial
 
-import gymnasium
 import sb3_contrib
-import torch
 
-from rltool import agents
-from rltool.backends.threads import using_kernel_threads
-from rltool.cli.process import tune_process
-from rltool.envs import wrap_env
-from rltool.rollouts import collect_rollouts
+from turns import peers_turn, rltools_turn, seconds_a_step, using_threads
 
 # The agent and its critics' width. The last is SB3-Contrib's default for CrossQ.
 CASES = (("TQC", 256), ("CrossQ", 256), ("CrossQ", 1024))
-_WARM_UP = 300
-_STEPS_IN_A_TURN = 12  # which CrossQ's policy delay divides
-
-Turn = Callable[[], object]
-
-
-def rltools_turn(name: str, env: str, width: int) -> Turn:
-    game = wrap_env(gymnasium.make(env))
-    agent = getattr(agents, name)(
-        game.observation_space,
-        game.action_space,
-        critic_model={"hidden": [width, width]},
-        learning_starts=_WARM_UP,
-        backend="native",
-        device="cpu",
-        seed=0,
-    )
-    collect_rollouts(agent, game, _WARM_UP)
-
-    def turn() -> None:
-        for _ in range(_STEPS_IN_A_TURN):
-            collect_rollouts(agent, game, 1)
-            agent.learn()
-
-    return turn
-
-
-def peers_turn(name: str, env: str, width: int) -> Turn:
-    networks = {"net_arch": {"pi": [256, 256], "qf": [width, width]}}
-    model = getattr(sb3_contrib, name)(
-        "MlpPolicy", env, policy_kwargs=networks, learning_starts=_WARM_UP, device="cpu", seed=0
-    )
-    model.learn(_WARM_UP)
-    return partial(model.learn, _STEPS_IN_A_TURN, reset_num_timesteps=False)
-
-
-def seconds_a_step(turn: Turn) -> float:
-    began = time.process_time()
-    turn()
-    return (time.process_time() - began) / _STEPS_IN_A_TURN
 
 
 def main() -> None:
@@ -71,15 +22,15 @@ def main() -> None:
     parser.add_argument("--env", default="Pendulum-v1")
     parser.add_argument("--turns", type=int, default=20)
     arguments = parser.parse_args()
-    tune_process()
-    torch.set_num_threads(1)
     for name, width in CASES:
-        with using_kernel_threads(1):
-            turns = [make(name, arguments.env, width) for make in (rltools_turn, peers_turn)]
-            for turn in turns:
-                turn()  # in which rltool's step is captured
-            rounds = [[*map(seconds_a_step, turns)] for _ in range(arguments.turns)]
-        ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+        critics = [width, width]
+        networks = {"net_arch": {"pi": [256, 256], "qf": critics}}
+        with using_threads(1):
+            turns = [
+                rltools_turn(name, arguments.env, critic_model={"hidden": critics}),
+                peers_turn(getattr(sb3_contrib, name), arguments.env, policy_kwargs=networks),
+            ]
+            ours, theirs = seconds_a_step(turns, arguments.turns, time.process_time)
         print(
             f"{name}, critics {width} wide: {1000 * ours:.1f} ms a step; "
             f"SB3-Contrib {1000 * theirs:.1f} ms; {theirs / ours:.2f} times as fast",

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import report
-from learning import defaults, matrix
+from learning import defaults, matrix, xqc
 from venvs import ROOT
 
 PAGE = ROOT / "docs" / "results.md"
@@ -19,6 +19,7 @@ PAGE = ROOT / "docs" / "results.md"
 SECTIONS = {name: partial(matrix.section, name) for name in matrix.SWEEPS} | {
     f"defaults-{agent}": partial(defaults.section, agent) for agent in defaults.TRIALS
 }
+SECTIONS |= {"xqc-mujoco": xqc.mujoco_section, "xqc-dm-control": xqc.dm_control_section}
 
 
 def main(words: list[str] | None = None) -> None:

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable
-from statistics import median
+from statistics import fmean, median
 
 from results import Row
 
@@ -52,6 +52,10 @@ def score(value: float) -> str:
     """A return, with about four digits."""
     decimals = 0 if abs(value) >= 1000 else 1 if abs(value) >= 10 else 2
     return f"{value:.{decimals}f}"
+
+
+def mean_and_each(scores: list[float]) -> str:
+    return f"**{score(fmean(scores))}** ({', '.join(map(score, scores))})"
 
 
 def short_count(count: int) -> str:

@@ -200,7 +200,7 @@ def test_every_row_of_the_results_is_a_preset(bench, monkeypatch):
 )
 def test_a_published_figure_must_be_reached_in_its_steps(bench, timesteps, iqm, reached):
     figures = (timesteps, [-90, -80.25], iqm, (-90, -80), 9.4)
-    group = bench.sweeps.Group("TRPO", "Acrobot-v1", *figures, first_run=None)
+    group = bench.sweeps.Group("TRPO", "Acrobot-v1", *figures, runs=[])
     line = bench.matrix.report([group]).splitlines()[2]
     assert line.endswith(f"| -90.0, -80.2 | 9 | -83.1 at 100k (Zoo) | {reached} |")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from learning import peer, tasks
 from learning.sweeps import compare, provenance, seeds, sweep
-from tables import score, table
+from tables import mean_and_each, table
 
 SEEDS = 3
 # The games' episodes are short, and their returns are largely luck.
@@ -52,7 +52,10 @@ def section(agent: str, folder: Path) -> str:
 
 def report(agent: str, ours: dict[str, list[float]], theirs: dict[str, list[float]]) -> str:
     verdicts = {task: verdict(ours[task], scores) for task, scores in theirs.items()}
-    lines = [[task, _cell(ours[task]), _cell(theirs[task]), verdicts[task]] for task in theirs]
+    lines = [
+        [task, mean_and_each(ours[task]), mean_and_each(theirs[task]), verdicts[task]]
+        for task in theirs
+    ]
     ahead, level, behind = map([*verdicts.values()].count, ("ahead", "level", "behind"))
     legend = (
         f"After {TRIALS[agent].timesteps:,} steps, rltool's {agent.upper()} is ahead on {ahead}, "
@@ -68,10 +71,6 @@ def verdict(ours: list[float], theirs: list[float]) -> str:
     if abs(lead) <= error:
         return "level"
     return "ahead" if lead > 0 else "behind"
-
-
-def _cell(scores: list[float]) -> str:
-    return f"**{score(fmean(scores))}** ({', '.join(map(score, scores))})"
 
 
 def _as_typed(task: str) -> str:

@@ -51,7 +51,7 @@ def section(name: str, folder: Path) -> str:
         words = [f"agent={each.agents}", f"env={each.envs}"]
         sweep(folder / each.agents.replace(",", "-"), words, each.seeds, EPISODES)
     picture = IMAGES / f"results-{name}.svg"
-    groups = compare(folder, picture)
+    groups = compare(folder, {"steps": picture})
     parts = [report(groups), f"![Returns of training episodes](images/{picture.name})"]
     if short := [group for group in groups if _falls_short_in_full_steps(group)]:
         parts.append(shortfalls.report(short, folder))

@@ -29,7 +29,7 @@ def _cell(scores: list[float]) -> str:
 def _peer_runs(group: Group) -> list[Row]:
     from rltool import agents  # here, since it loads torch
 
-    config = OmegaConf.to_container(OmegaConf.load(group.first_run / "config.yaml"))
+    config = OmegaConf.to_container(OmegaConf.load(group.runs[0] / "config.yaml"))
     if usual := getattr(getattr(agents, group.agent), "usual_learn_step", None):
         settings = config["agent"]
         settings["learn_step"] = settings["learn_step"] or usual(config["env"]["num_envs"])

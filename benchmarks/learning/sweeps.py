@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -26,29 +27,34 @@ class Group(NamedTuple):
     iqm: float
     interval: tuple[float, float]
     seconds: float
-    first_run: Path
+    runs: list[Path]
 
 
 def seeds(count: int) -> range:
     return range(FIRST_SEED, FIRST_SEED + count)
 
 
-def sweep(folder: Path, words: list[str], seed_count: int, episodes: int) -> None:
-    """A core for each run, and only its last policy is evaluated."""
+def sweep(
+    folder: Path, words: list[str], seed_count: int, episodes: int, eval_interval: int = 0
+) -> None:
+    """A core for each run. Without an interval, only its last policy is evaluated."""
     _rltool(
         *("train", "-m", *words, f"seed={','.join(map(str, seeds(seed_count)))}"),
         *("device=cpu", "threads=1", "hydra/launcher=joblib", f"hydra.sweep.dir={folder}"),
-        *("trainer.eval_interval=0", f"trainer.eval_episodes={episodes}"),
+        *(f"trainer.eval_interval={eval_interval}", f"trainer.eval_episodes={episodes}"),
     )
 
 
-def compare(folder: Path, picture: Path | None = None) -> list[Group]:
+def compare(
+    folder: Path, pictures: Mapping[str, Path] | None = None, curve: str = "training"
+) -> list[Group]:
+    """`pictures` says where the curves go: those against `steps`, and against `seconds`."""
     with TemporaryDirectory() as output:
-        _rltool("compare", str(folder), "curve=training", f"output={output}")
+        _rltool("compare", str(folder), f"curve={curve}", f"output={output}")
         groups, runs = (_rows(Path(output, name)) for name in ("groups.csv", "runs.csv"))
-        if picture:
+        for axis, picture in (pictures or {}).items():
             picture.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(Path(output, "curves_steps.svg"), picture)
+            shutil.copy(Path(output, f"curves_{axis}.svg"), picture)
     if left_out := [run for run in runs if run["status"] != "finished"]:
         causes = "\n".join(f"{run['run']}: {run['cause']}" for run in left_out)
         raise SystemExit(f"Every run must count, and these do not:\n{causes}")
@@ -62,16 +68,16 @@ def provenance() -> str:
 def _group(row: dict[str, str], runs: list[dict[str, str]]) -> Group:
     own = [run for run in runs if (run["env"], run["group"]) == (row["env"], row["group"])]
     own.sort(key=lambda run: int(run["seed"]))
-    first_run = Path(own[0]["run"])
+    folders = [Path(run["run"]) for run in own]
     return Group(
         row["group"],
         row["env"].rpartition(":")[2],  # less the file that an env of one's own is in
-        json.loads((first_run / "summary.json").read_text())["timesteps"],
+        json.loads((folders[0] / "summary.json").read_text())["timesteps"],
         [float(run["mean_return"]) for run in own],
         float(row["iqm"]),
         (float(row["iqm_low"]), float(row["iqm_high"])),
         float(row["wall_time_s"]),
-        first_run,
+        folders,
     )
 
 

@@ -21,7 +21,7 @@ from rltool.errors import UsageError
 from rltool.memories.draw import Draw
 from rltool.models import GSDEHead, VaryingGaussianHead
 from rltool.models.gaussian import NormalHead
-from rltool.models.modes import batch_statistics
+from rltool.models.modes import adopting_statistics, batch_norms, batch_statistics
 from rltool.optim import Targets
 from rltool.policy.encoder import Features
 from rltool.settings import Count, Positive, Share
@@ -182,11 +182,17 @@ class SAC(SoftActorCritic):
         super().__init__(observation_space, action_space, **options)
         self.targets = Targets([*self.critics], [self.critic_optimizer])
         self.target_q = self.q.with_networks([*self.targets])
+        self._target_norms = [*map(self.targets.copy_of, batch_norms(self.critics))]
 
     def outputs_and_target(
         self, batch: Transitions, next_action: Tensor, next_log_prob: Tensor
     ) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
+            if self._target_norms:
+                # Averaged statistics do not fit averaged weights, and each backup would add that
+                # error. So the targets measure their own, on the batch that the critics train on.
+                with adopting_statistics(self._target_norms):
+                    self.target_q(batch.critic_features, batch.action)
             target = self.critic_target(batch, next_action, next_log_prob)
         with batch_statistics(self.critics):
             return self.q(batch.critic_features, batch.action), target

@@ -10,12 +10,8 @@ scaled returns.
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from torch import Tensor
-
 from rltool.agents.base.components import usual_model
-from rltool.agents.base.off_policy import Transitions
 from rltool.agents.sac import SAC, SACSettings
-from rltool.models.modes import batch_statistics
 from rltool.settings import Count, Positive, Share
 from rltool.spaces import Layout
 
@@ -58,26 +54,3 @@ class XQC(SAC):
 
     def usual_target_entropy(self) -> float:
         return -self.actions.size / 2
-
-    def outputs_and_target(
-        self, batch: Transitions, next_action: Tensor, next_log_prob: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Both kinds of critic see the stored actions and the policy's next ones as one batch.
-
-        The two differ in distribution, and batch norm must treat them alike.
-        """
-        target = self.critic_target(batch, next_action, next_log_prob).detach()
-        with batch_statistics(self.critics):
-            outputs, _ = self.q.of_both(
-                batch.critic_features, batch.action, batch.next_critic_features, next_action
-            )
-        return outputs, target
-
-    def critic_target(
-        self, batch: Transitions, next_action: Tensor, next_log_prob: Tensor
-    ) -> Tensor:
-        with batch_statistics(self.targets, frozen_too=True):
-            _, next_outputs = self.target_q.of_both(
-                batch.critic_features, batch.action, batch.next_critic_features, next_action
-            )
-        return self.soft_target(batch, self.q.head.least(next_outputs), next_log_prob)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class BatchNorm(nn.BatchNorm1d):
-    """Ioffe and Szegedy 2015, as PyTorch defines it, for `[batch, features]`."""
+    """Ioffe and Szegedy 2015, as PyTorch defines it, but it also takes a batch of one."""
 
     running_mean: Tensor
     running_var: Tensor
@@ -18,12 +18,11 @@ class BatchNorm(nn.BatchNorm1d):
         normalized, mean, precision = torch.native_batch_norm(
             values, self.weight, self.bias, None, None, True, 0.0, self.eps
         )
-        if self.weight.requires_grad:
-            with torch.no_grad():
-                variance = (1 / precision.square() - self.eps).clamp(min=0)
-                unbiased = variance * (len(values) / max(1, len(values) - 1))
-                self.running_mean.lerp_(mean, self.momentum)
-                self.running_var.lerp_(unbiased, self.momentum)
+        with torch.no_grad():
+            variance = (1 / precision.square() - self.eps).clamp(min=0)
+            unbiased = variance * (len(values) / max(1, len(values) - 1))
+            self.running_mean.lerp_(mean, self.momentum)
+            self.running_var.lerp_(unbiased, self.momentum)
         return normalized
 
 
@@ -60,10 +59,9 @@ class BatchRenorm(nn.BatchNorm1d):
             stretch = (running_scale / scale).clamp(1 / most, most).where(is_warm, 1.0)
             shift = ((mean - self.running_mean) * running_scale).clamp(-furthest, furthest)
             shift = shift.where(is_warm, 0.0)
-            if self.weight.requires_grad:
-                self.running_mean.lerp_(mean, self.momentum)
-                self.running_var.lerp_(variance, self.momentum)
-                self.num_batches_tracked.add_(1)
+            self.running_mean.lerp_(mean, self.momentum)
+            self.running_var.lerp_(variance, self.momentum)
+            self.num_batches_tracked.add_(1)
         return centred * (self.weight * scale * stretch) + (self.weight * shift + self.bias)
 
 

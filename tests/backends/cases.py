@@ -65,6 +65,7 @@ ALONG_AN_AXIS = {
     "everything": lambda x, dim: (x.sum(), x.mean(), x.max(), x.min(), x.argmax(), x.norm()),
     "two_axes": lambda x, dim: x.sum(tuple({0, dim % x.ndim}), keepdim=True),
     "var": lambda x, dim: x.var(dim, correction=0),
+    "var_mean": lambda x, dim: torch.var_mean(x + 3, dim, correction=0),
     "any": lambda x, dim: ((x > 1).any(dim), (x > -1).all(dim), (x > 2).any(), (x > 0).sum(dim)),
     "layer_norm": lambda x, dim: F.layer_norm(x, x.shape[dim:], eps=0.1),
     "cat": lambda x, dim: torch.cat([x, x.exp(), x], dim),

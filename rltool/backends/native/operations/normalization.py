@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rltool.backends.native.machine import LANES
 from rltool.backends.native.operations.arithmetic import exp, log, sqrt
-from rltool.backends.native.operations.reductions import amax, comoment, mean, sum_
+from rltool.backends.native.operations.reductions import amax, comoment, mean, moments, sum_
 from rltool.backends.native.operations.registry import ALSO_WRITES, lowers
 from rltool.backends.native.tape import Value
 
@@ -52,17 +52,11 @@ def _log_softmax_backward_data(grad: Value, y: Value, dim: int, dtype: object) -
     return grad - exp(y) * sum_(grad, dim, True)
 
 
-def _moments(x: Value, dims: Sequence[int]) -> tuple[Value, Value]:
-    """The mean and the variance, with the axes kept."""
-    centre = mean(x, dims, True)
-    return centre, comoment(x, centre, x, centre, dims) / (x.size // centre.size)
-
-
 @lowers
 def native_layer_norm(
     x: Value, shape: Sequence[int], weight: Value | None, bias: Value | None, epsilon: float
 ) -> tuple[Value, Value, Value]:
-    centre, variance = _moments(x, range(-len(shape), 0))
+    centre, variance = moments(x, range(-len(shape), 0))
     precision = 1 / sqrt(variance + epsilon)
     y = (x - centre) * precision
     y = y if weight is None else y * weight
@@ -115,7 +109,7 @@ def native_batch_norm(
 ) -> tuple[Value, Value, Value]:
     dims, count = _beside_channels(x), x.size // x.shape[1]
     if training:
-        centre, variance = (each.squeeze(dims) for each in _moments(x, dims))
+        centre, variance = (each.squeeze(dims) for each in moments(x, dims))
         unbiased = variance * float(count) / float(count - 1)
         for running, latest in ((running_mean, centre), (running_variance, unbiased)):
             if running is not None:

@@ -103,6 +103,20 @@ def var(
     return sum_(centred * centred, dims, keepdim) / max(freedom, 0)
 
 
+def moments(x: Value, dims: Dims, correction: float = 0) -> tuple[Value, Value]:
+    """The mean and the variance, with the axes kept."""
+    centre = mean(x, dims, True)
+    return centre, comoment(x, centre, x, centre, dims) / max(_count(x, dims) - correction, 0)
+
+
+@lowers
+def var_mean(
+    x: Value, dims: Dims = None, correction: float | None = None, keepdim: bool = False
+) -> tuple[Value, ...]:
+    centre, variance = moments(x, dims, 1 if correction is None else correction)
+    return tuple(each if keepdim else each.squeeze(_axes(x, dims)) for each in (variance, centre))
+
+
 @lowers
 def std(
     x: Value, dims: Dims = None, correction: float | None = None, keepdim: bool = False
