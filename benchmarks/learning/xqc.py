@@ -12,7 +12,7 @@ from processes import call
 from results import Results, Row
 from tables import mean_and_each, score, table, times
 
-SEEDS, EPISODES, EVAL_INTERVAL = 3, 5, 5000
+SEEDS, EPISODES = 3, 5
 HALFWAY, TIMESTEPS = 100_000, 200_000
 # After 100,000 steps. docs/results.md says whose they are.
 PUBLISHED = {
@@ -39,10 +39,11 @@ Curves = dict[str, list[list[Evaluation]]]  # by env, and then by seed
 
 
 def mujoco_section(folder: Path) -> str:
-    for env in PUBLISHED:
-        words = ["agent=xqc", f"env={env}", "preset=none", f"trainer.timesteps={TIMESTEPS}"]
-        interval = EVAL_INTERVAL if env in RACED else 4 * EVAL_INTERVAL
-        sweep(folder / env, words, SEEDS, EPISODES, interval)
+    others = [env for env in PUBLISHED if env not in RACED][::-1]  # the slowest first
+    for name, envs, interval in (("raced", RACED, 5000), ("others", others, 20_000)):
+        words = ["agent=xqc", f"env={','.join(envs)}", "preset=none"]
+        words += [f"trainer.timesteps={TIMESTEPS}", "trainer.checkpoint_interval=0"]
+        sweep(folder / name, words, SEEDS, EPISODES, interval)
     pictures = {axis: IMAGES / f"results-xqc-{axis}.svg" for axis in ("steps", "seconds")}
     groups = {group.env: group for group in compare(folder, pictures, "evaluation")}
     curves = {env: [*map(evaluations_of, groups[env].runs)] for env in PUBLISHED}

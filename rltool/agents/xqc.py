@@ -1,10 +1,16 @@
 """XQC: SAC with well-conditioned critics. Palenicek et al. 2025, https://arxiv.org/abs/2509.25174
 
 The critics are categorical and batch-normalized, and their units' weights keep length 1. It departs
-from the paper to suit a CPU: smaller networks and fewer atoms, one update a step at a higher rate,
-and n-step returns. Observations are standardized by their running statistics, where the paper has
-batch norm on the input. From FlashSAC come the faster targets, the fixed discount and the bound on
-scaled returns.
+from the paper to suit a CPU:
+
+- Networks, minibatches and the count of atoms are smaller, and there is one update a step.
+- The rate is higher, the targets are faster, returns span three steps, and recent steps are drawn
+  more often, so that those few updates go further.
+- The critics train on the stored actions alone, and their targets take batch statistics from those
+  too. The paper joins the next actions to both batches, which doubles the work.
+- Observations are standardized by running statistics, where the paper has batch norm on the input.
+
+From FlashSAC come the fixed discount and the bound on scaled returns.
 """
 
 from dataclasses import dataclass, field
@@ -23,7 +29,9 @@ if TYPE_CHECKING:
 class XQCSettings(SACSettings):
     critic_head: Literal["scalar", "categorical", "quantile"] = "categorical"
     value_range: list[float] | None = field(default_factory=lambda: [-5.0, 5.0])
-    tau: Share = 0.01
+    learning_rate: Positive = 1.5e-3
+    batch_size: Count = 128
+    tau: Share = 0.02
     temperature: Positive = 0.01
     policy_delay_updates: Count = 2
 
@@ -38,7 +46,7 @@ class XQC(SAC):
         layers = {"hidden": [128, 128], "activation": "relu"}
         return super().default_components(observations) | {
             "model": usual_model(observations, **layers) | {"norm": "batch", "unit_weights": True},
-            "memory": {"_target_": "rltool.memories.RandomMemory", "n_step": 2},
+            "memory": {"_target_": "rltool.memories.RandomMemory", "n_step": 3, "recency": 1.5},
             "preprocessor": {
                 "observations": "standard",
                 "rewards": {"_target_": "rltool.preprocessors.BoundingRewardScaler"},

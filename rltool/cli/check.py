@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from rltool.trainers.checkup import Report
 
 _OWN_KEYS = {"steps": Count, "seed": Natural}
+_DEAR_STEP_S = 0.002  # about what an update of XQC takes
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 
 
@@ -41,13 +42,21 @@ def run(arguments: Namespace) -> int:
     if any(finding.severity == "error" for finding in report.findings):
         return FAILED
     words = _with_settings(env_words, report.advised_settings)
+    flags = config_dir_flags(arguments.config_dirs)
     agent = "ppo" if "ppo" in report.agents else report.agents[-1]
     if report.suits_hindsight and (replaying := {"dqn", "sac"} & {*report.agents}):
         agent, words = min(replaying), ["memory=hindsight", *words]
-    flags = config_dir_flags(arguments.config_dirs)
+    elif "xqc" in report.agents and _steps_are_dear(report):
+        agent = "xqc"
+        say("\nThis env's steps take longer than learning from them, and XQC needs the fewest.")
     say("\nStart with:")
     print_command("rltool", "train", f"agent={agent}", *words, *flags)
     return 0
+
+
+def _steps_are_dear(report: "Report") -> bool:
+    play = report.play
+    return play is not None and play.seconds > _DEAR_STEP_S * play.timesteps
 
 
 def _split(words: list[str]) -> tuple[list[str], dict[str, Any]]:

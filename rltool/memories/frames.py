@@ -14,7 +14,7 @@ from rltool.memories.buffers import Format
 from rltool.memories.draw import Draw
 from rltool.memories.frame_store import FrameStore
 from rltool.memories.priorities import Priorities
-from rltool.memories.random import RandomMemory
+from rltool.memories.random import RandomMemory, Recency
 from rltool.memories.ring import misfit
 from rltool.settings import Count, checked
 
@@ -40,13 +40,14 @@ class FrameMemory(RandomMemory):
         device: str | torch.device = "cpu",
         n_step: Count = 1,
         priorities: Priorities | bool | None = None,
+        recency: Recency = 0.0,
     ) -> None:
         if max_size < num_envs:
             raise UsageError(
                 f"memory.max_size counts transitions over all envs, so it must be at least "
                 f"{num_envs}, not {max_size}."
             )
-        super().__init__(max_size // num_envs, num_envs, device, n_step, priorities)
+        super().__init__(max_size // num_envs, num_envs, device, n_step, priorities, recency)
         self.max_size, self.state_shape, self.history_len = (
             max_size,
             tuple(state_shape),

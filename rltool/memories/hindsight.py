@@ -14,7 +14,7 @@ from rltool.memories.episodes import EpisodeIndex
 from rltool.memories.goal_methods import method_finder
 from rltool.memories.goals import DESIRED, NEXT_ACHIEVED, NEXT_DESIRED, ExtraReward, GoalRules
 from rltool.memories.priorities import Priorities
-from rltool.memories.random import RandomMemory
+from rltool.memories.random import RandomMemory, Recency
 from rltool.memories.samplers import read, summed, window_from
 from rltool.settings import Count, Share, checked
 from rltool.spaces import Layout
@@ -40,8 +40,9 @@ class HindsightMemory(RandomMemory):
         share: Share = 0.8,
         extra_reward: ExtraReward = "refuse",
         terminal_reward: float | None = None,
+        recency: Recency = 0.0,
     ) -> None:
-        super().__init__(memory_size, num_envs, device, n_step, priorities)
+        super().__init__(memory_size, num_envs, device, n_step, priorities, recency)
         self.strategy, self.share = strategy, share
         self.extra_reward, self.terminal_reward = extra_reward, terminal_reward
         self._rules: GoalRules | None = None

@@ -1,6 +1,6 @@
 """The generic memory: a ring of steps, with the samplers that its settings choose."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -11,15 +11,21 @@ from rltool.memories.capacity import format_bytes
 from rltool.memories.draw import Draw
 from rltool.memories.priorities import Priorities, PrioritySampler, as_priorities
 from rltool.memories.ring import Ring
-from rltool.memories.samplers import over_several_steps, uniform_entries
+from rltool.memories.samplers import over_several_steps, random_entries
 from rltool.memories.sum_tree import SumTree
-from rltool.settings import Count, checked
+from rltool.settings import Count, Range, checked
+
+# Beyond that, a minibatch is mostly copies of the last few steps.
+Recency = Annotated[float, Range("from 0 to 4", lambda value: 0 <= value <= 4)]
 
 _SUMMARIZED = frozenset(["valid", "terminated", "truncated", "reward"])
 
 
 class RandomMemory(Ring):
-    """Holds the last `memory_size` steps of each env, and samples them at random."""
+    """Holds the last `memory_size` steps of each env, and samples them at random.
+
+    A `recency` above 0 favours new steps: at 1, half the draws are from the newest quarter.
+    """
 
     history_len = 1
 
@@ -31,10 +37,16 @@ class RandomMemory(Ring):
         device: str | torch.device = "cpu",
         n_step: Count = 1,
         priorities: Priorities | bool | None = None,
+        recency: Recency = 0.0,
     ) -> None:
         super().__init__(memory_size, num_envs, device)
         self.n_step, self.priorities = n_step, as_priorities(priorities)
-        self._progress = 0.0
+        if recency and self.priorities is not None:
+            raise UsageError(
+                "memory.priorities and memory.recency each decide how likely a step is drawn. "
+                "Set memory.recency=0, or leave the priorities out."
+            )
+        self.recency, self._progress = recency, 0.0
         self._forget_priorities()
 
     def sample(
@@ -74,7 +86,8 @@ class RandomMemory(Ring):
             raise UsageError("The memory is empty: add steps before sampling it.")
         self._require("reward", "terminated", "truncated")
         if self.priorities is None:
-            return Draw(uniform_entries(self, count, batch_size, generator), None, {}, self, gamma)
+            entries = random_entries(self, count, batch_size, generator, self.recency)
+            return Draw(entries, None, {}, self, gamma)
         entries, weight = self._sampler().draw(count, batch_size, generator, self._progress)
         return Draw(entries, None, {"weight": weight}, self, gamma)
 
@@ -119,6 +132,8 @@ class RandomMemory(Ring):
         parts = [type(self).__name__, self._extent()]
         if self.n_step > 1:
             parts.append(f"{self.n_step}-step returns")
+        if self.recency:
+            parts.append("favouring recent steps")
         if self.priorities is not None:
             parts.append("prioritized")
         return ", ".join([*parts, format_bytes(self.nbytes)])

@@ -10,20 +10,31 @@ from rltool.memories.draw import Draw
 from rltool.memories.ring import Ring
 
 
-def uniform_entries(
-    storage: Ring, count: int, batch_size: int, generator: np.random.Generator
+def random_entries(
+    storage: Ring, count: int, batch_size: int, generator: np.random.Generator, recency: float = 0
 ) -> np.ndarray:
     """The `[count, batch_size]` numbers of entries that hold transitions."""
-    held = min(storage.steps, storage.memory_size) * storage.num_envs
-    numbers = generator.random((count, batch_size))  # quicker than `integers`
-    entries = np.multiply(numbers, float(held), numbers).astype(np.int64)
+    entries = _any_entries(storage, (count, batch_size), generator, recency)
     if storage.idle:
         flat = entries.reshape(-1)
         again = (~read(storage, "valid", flat)).nonzero()[0]
         while len(again):
-            flat[again] = generator.random(len(again)) * held
+            flat[again] = _any_entries(storage, again.shape, generator, recency)
             again = again[~read(storage, "valid", flat[again])]
     return entries
+
+
+def _any_entries(
+    storage: Ring, shape: tuple[int, ...], generator: np.random.Generator, recency: float
+) -> np.ndarray:
+    """A step's age, as a share of the oldest's, is a uniform number to the power `1 + recency`."""
+    filled, rows = min(storage.steps, storage.memory_size), storage.num_envs
+    numbers = generator.random(shape)  # quicker than `integers`
+    if not recency:
+        return np.multiply(numbers, float(filled * rows), numbers).astype(np.int64)
+    ages = (numbers ** (1 + recency) * filled).astype(np.int64)
+    slots = (storage.steps - 1 - ages) % storage.memory_size
+    return slots if rows == 1 else slots * rows + generator.integers(rows, size=shape)
 
 
 def over_several_steps(draw: Draw, storage: Ring, n_step: int) -> Draw:

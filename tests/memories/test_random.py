@@ -91,6 +91,26 @@ def test_valid_steps_are_equally_likely_and_idle_ones_never_drawn():
     assert counts / 20_000 == pytest.approx([0.2, 0.2, 0, 0.2, 0.2, 0.2], rel=0.05)
 
 
+@pytest.mark.parametrize("earlier_steps", [0, 3, 4])
+def test_recency_favours_new_steps_wherever_the_head_is_and_no_env(earlier_steps):
+    memory = declare(RandomMemory(4, num_envs=2, recency=1))
+    for _ in range(earlier_steps):
+        add(memory, [9, 9])
+    for step in range(4):
+        add(memory, [2 * step, 2 * step + 1])
+    counts = np.bincount(sample(memory, 60_000)["observation"].ravel().astype(int))
+    assert counts / 30_000 == pytest.approx(np.repeat([0.134, 0.159, 0.207, 0.5], 2), rel=0.05)
+
+
+def test_recency_never_draws_an_idle_step_and_refuses_priorities():
+    memory = declare(RandomMemory(3, recency=2))
+    add(memory, [0], terminated=[True])
+    add(memory, [1], valid=[False])
+    assert not sample(memory)["observation"].any()
+    with pytest.raises(UsageError, match=r"Set memory\.recency=0"):
+        RandomMemory(3, recency=2, priorities=True)
+
+
 def test_the_generator_is_the_only_randomness():
     memory = played(RandomMemory(30, 2), 40)
     assert_same(sample(memory, seed=1), sample(memory, seed=1))
