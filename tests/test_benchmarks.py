@@ -33,7 +33,7 @@ def bench():
         patch.syspath_prepend(BENCHMARKS)
         names = ("run", "workloads", "results", "report", "memory", "sections.speed")
         names += ("learning.matrix", "learning.defaults", "learning.sweeps", "learning.published")
-        names += ("learning.peer", "learning.shortfalls", "goals")
+        names += ("learning.peer", "learning.shortfalls", "learning.xqc", "goals")
         yield SimpleNamespace(**{name.split(".")[-1]: import_module(name) for name in names})
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(BENCHMARKS)):
@@ -215,7 +215,7 @@ def test_the_peer_trains_once_for_each_seed_with_the_runs_settings(bench, tmp_pa
     monkeypatch.setattr(bench.peer, "call", call)
     monkeypatch.setattr("venvs.Venv.python", lambda venv: None)
     (tmp_path / "config.yaml").write_text("agent: {learn_step: null}\nenv: {num_envs: 4}")
-    group = bench.sweeps.Group("TRPO", "Acrobot-v1", 1, [-100, -80], 0, (0, 0), 0, tmp_path)
+    group = bench.sweeps.Group("TRPO", "Acrobot-v1", 1, [-100, -80], 0, (0, 0), 0, [tmp_path])
     for _ in range(2):
         line = bench.shortfalls.report([group], tmp_path).splitlines()[2]
         assert line.endswith("| **-90.0** (-100.0, -80.0) | **-80.0** (-70.0, -90.0) |")
@@ -228,3 +228,20 @@ def test_the_peer_trains_once_for_each_seed_with_the_runs_settings(bench, tmp_pa
 )
 def test_a_lead_counts_beyond_a_standard_error(bench, ours, verdict):
     assert bench.defaults.verdict(ours, [9, 10, 11]) == verdict  # the error is 0.816
+
+
+def test_xqcs_tables_read_both_returns_and_the_first_crossing_from_one_curve(bench):
+    def curve(*scores):
+        steps = (50_000, 100_000, 200_000)
+        return [bench.xqc.Evaluation(n, n / 1000, x) for n, x in zip(steps, scores, strict=True)]
+
+    curves = {
+        "HalfCheetah-v5": [curve(7000, 6000, 9000), curve(0, 7000, 8000), curve(0, 2000, 4000)],
+        "Walker2d-v5": [curve(700, 1000, 2000)],
+    }
+    returns = bench.xqc.returns_table(curves).splitlines()
+    assert "| **5000** (6000, 7000, 2000) | **7000** (9000, 8000, 4000) | 3.3 |" in returns[2]
+    assert returns[4] == "| Mean | **3000** | **4500** | 3.3 | 3423 | 6104 |"
+    costs = [{"env": env, "threads": 1, "sb3": 0.012} for env in curves]
+    race = bench.xqc.race_table(curves, costs).splitlines()
+    assert race[2] == "| HalfCheetah-v5 | 6156 | 50, 100, never | 1200 | 12.0x |"

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 import rltool
+from rltool.backends.trees import map_arrays
 from rltool.errors import UsageError
 from rltool.models.layers import BatchNorm
 from rltool.models.modes import batch_norms
@@ -52,6 +53,15 @@ def test_targets_follow_batch_statistics(name, backend):
     torch.testing.assert_close(target[1].running_var, network[1].running_var)
 
 
+@pytest.mark.parametrize("name", ["SAC", "TQC"])
+def test_targets_with_the_critics_weights_give_what_the_critics_train_on(name):
+    agent = trained(name, model=BATCH_NORM, tau=1.0, backend="eager")
+    draw = agent.memory.draw(1, 8, np.random.default_rng(0), 0.9)
+    batch = agent.transitions(map_arrays(lambda array: torch.as_tensor(array[0]), draw))
+    outputs, _ = agent.outputs_and_target(batch, batch.action, torch.zeros(8))
+    torch.testing.assert_close(agent.target_q(batch.features, batch.action), outputs)
+
+
 @pytest.mark.parametrize(
     ("name", "norm"),
     [
@@ -77,9 +87,11 @@ def test_batch_norm_is_exported_with_its_statistics(tmp_path):
     assert_file_acts_as(trained("SAC", model=BATCH_NORM).policy, tmp_path / "policy.onnx")
 
 
-def test_pytorchs_own_batch_norm_trains_in_a_users_network():
+@pytest.mark.parametrize("backend", ["eager", "native"])
+def test_pytorchs_own_batch_norm_trains_in_a_users_network(backend):
     network = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 2))
-    agent = trained("DQN", models={"q_network": network})
+    agent = trained("DQN", models={"q_network": network}, backend=backend)
+    assert network[1].running_mean.abs().min() > 0
     assert network[1].num_batches_tracked == agent.updates > 0
     assert not network[1].training
 

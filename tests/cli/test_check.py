@@ -5,7 +5,7 @@ import pytest
 from tests.extras import TAXI
 
 ENVS = """
-import itertools, threading
+import itertools, threading, time
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
@@ -36,6 +36,8 @@ class Walk(gymnasium.Env):
         self.steps += 1
         fault, is_late = self.fault, self.steps == 20
         reward = {"rich": 1e4, "poor": 1e-5, "barren": 0.0}.get(fault, 1.0)
+        if fault == "slow":
+            time.sleep(0.003)
         if fault == "raises":
             reward /= 0
         falls = fault != "endless" and self.np_random.random() < 0.03
@@ -133,6 +135,11 @@ def test_each_fault_is_the_one_finding(check, fault, finding, remedy):
     assert remedy in result.out
     assert result.status == found.startswith("error")
     assert ("Start with" in result.out) == (result.status == 0)
+
+
+def test_xqc_is_suggested_where_steps_are_dear(check):
+    result = check("env.kwargs.fault=slow", "steps=50", NO_RESUME_TRIAL)
+    assert result.out.splitlines()[-1].split()[:3] == ["rltool", "train", "agent=xqc"]
 
 
 def test_mixed_actions_are_played(check):
