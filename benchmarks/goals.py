@@ -18,11 +18,11 @@ import torch
 import rltool
 from rltool.config.jobs import compose_job
 
-ENVS = ("FetchReach-v4", "parking-v0")
+AGENTS = {"FetchReach-v4": "sac", "parking-v0": "xqc", "FetchPush-v4": "xqc"}
 
 
 def with_rltool(env: str, seed: int) -> Any:
-    words = "agent=sac", f"env={env}", f"seed={seed}", "threads=1"
+    words = f"agent={AGENTS[env]}", f"env={env}", f"seed={seed}", "threads=1"
     trainer = {"eval_interval": 0, "eval_episodes": 1}
     with tempfile.TemporaryDirectory() as folder:
         return rltool.train(*words, trainer=trainer, run_dir=f"{folder}/run", quiet=True).policy
@@ -39,7 +39,7 @@ def with_sb3(env: str, seed: int) -> Any:
     )
     model = SAC(
         "MultiInputPolicy",
-        gymnasium.make(env, max_episode_steps=config["env"]["max_episode_steps"]),
+        gymnasium.make(env),
         replay_buffer_class=HerReplayBuffer,
         policy_kwargs={"net_arch": list(config["model"]["hidden"])},
         ent_coef=f"auto_{agent['temperature']}",
@@ -51,7 +51,7 @@ def with_sb3(env: str, seed: int) -> Any:
     return lambda observation: model.predict(observation, deterministic=True)[0]
 
 
-def measure(label: str, train: Callable[[], Any], env: dict[str, Any], episodes: int) -> None:
+def measure(label: str, train: Callable[[], Any], env: str, episodes: int) -> None:
     began, cpu_before = time.perf_counter(), time.process_time()
     policy = train()
     seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_before
@@ -63,11 +63,13 @@ def measure(label: str, train: Callable[[], Any], env: dict[str, Any], episodes:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("envs", nargs="*", default=ENVS)
+    parser.add_argument("envs", nargs="*", default=[*AGENTS])
     parser.add_argument("--seeds", nargs="+", type=int, default=[101, 102, 103])
     parser.add_argument("--episodes", type=int, default=100)
     parser.add_argument("--sb3", action="store_true", help="runs Stable-Baselines3 after each")
     arguments = parser.parse_args()
+    if arguments.sb3 and any(AGENTS[env] != "sac" for env in arguments.envs):
+        parser.error("--sb3 takes the settings of a preset for SAC, and only FetchReach-v4 has one")
     torch.set_num_threads(1)
     libraries = {"rltool": with_rltool}
     if arguments.sb3:
@@ -75,12 +77,10 @@ def main() -> None:
 
         libraries["Stable-Baselines3"] = with_sb3
     for env in arguments.envs:
-        limit = compose_job(["agent=sac", f"env={env}"]).config["env"]["max_episode_steps"]
-        judged_on = {"id": env, "max_episode_steps": limit}
         for seed in arguments.seeds:
             for name, train in libraries.items():
                 label = f"{env}, seed {seed}, {name}"
-                measure(label, partial(train, env, seed), judged_on, arguments.episodes)
+                measure(label, partial(train, env, seed), env, arguments.episodes)
 
 
 if __name__ == "__main__":

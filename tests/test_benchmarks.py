@@ -185,7 +185,7 @@ def test_every_row_of_the_results_is_a_preset(bench, monkeypatch):
         for agent in each.agents.split(",")
         for env in each.envs.split(",")
     }
-    rows |= {("sac", env) for env in bench.goals.ENVS}
+    rows |= {(agent, env) for env, agent in bench.goals.AGENTS.items()}
     presets = Path("conf/preset")
     files = [file.relative_to(presets).with_suffix("").parts for file in presets.rglob("*.yaml")]
     assert rows == {(agent, "/".join(env)) for agent, *env in files if env != ["ALE"]}

@@ -1,12 +1,12 @@
 # @package _global_
 defaults:
-  - override /model: mlp
   - override /memory: hindsight
-  - override /scheduler: linear
 
 env:
   # Parking takes about 20 steps. The env's own limit of 500 leaves few episodes to learn from.
   max_episode_steps: 60
+eval_env:
+  max_episode_steps: 500
 model:
   hidden: [128, 128, 128]
 memory:
@@ -15,10 +15,8 @@ memory:
   terminal_reward: -0.12
 agent:
   gamma: 0.95
-  learning_rate: 2e-3
-  temperature: 0.1
-  updates_per_timestep: 1.5
-  learn_step: 10
+  tau: 0.05
+  updates_per_timestep: 2
 trainer:
   timesteps: 20000
   metric: is_success
