@@ -33,7 +33,7 @@ def flatten(batch: Any, arrays: list[Any]) -> Hashable:
 
 
 def flatten_each(batches: Iterable[Any], arrays: list[Any]) -> tuple[Hashable, ...]:
-    structures: list[Hashable] = []
+    structures: list[Any] = []
     for batch in batches:
         role = _roles[type(batch)]
         if role == _ARRAY:
