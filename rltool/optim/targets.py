@@ -28,14 +28,13 @@ class Targets(nn.ModuleList):
         self._networks = list(networks)  # in a list, so that they are not saved here too
         self.requires_grad_(False)
 
-    def copy_of(self, module: nn.Module) -> nn.Module:
+    def copy_of(self, network: nn.Module) -> nn.Module:
         """Of one of the networks, or of a layer in one."""
-        pairs = zip(self._networks, self, strict=True)
         return next(
             copied
-            for network, target in pairs
-            for each, copied in zip(network.modules(), target.modules(), strict=True)
-            if each is module
+            for original, target in zip(self._networks, self, strict=True)
+            for each, copied in zip(original.modules(), target.modules(), strict=True)
+            if each is network
         )
 
     def follow(self, tau: float = 1.0) -> None:

@@ -21,6 +21,7 @@ _LATER_SETTINGS: dict[str, list[Any]] = {
     "env.ignore_keys": [[]],
     "env.snapshots": [True],
     "eval_env": [None],
+    "memory.recency": [0.0],
     "model.norm": ["none"],
     "model.residual_blocks": [0],
     "model.role": [None],

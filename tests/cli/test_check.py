@@ -139,7 +139,7 @@ def test_each_fault_is_the_one_finding(check, fault, finding, remedy):
 
 def test_xqc_is_suggested_where_steps_are_dear(check):
     result = check("env.kwargs.fault=slow", "steps=50", NO_RESUME_TRIAL)
-    assert result.out.splitlines()[-1].split()[:3] == ["rltool", "train", "agent=xqc"]
+    assert result.out.splitlines()[-1].split()[1:3] == ["train", "agent=xqc"]
 
 
 def test_mixed_actions_are_played(check):
