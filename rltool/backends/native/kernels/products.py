@@ -26,18 +26,17 @@ from rltool.backends.native.kernels.simd import (
     I64,
     VECTOR_BYTES,
     Vector,
-    across_lanes,
     at_least,
     broadcast,
     load,
     load_first,
     muladd,
-    plus,
     primitive,
     read_float,
     splat,
     store,
     store_first,
+    sum_lanes,
     vector,
     word,
     write_float,
@@ -53,8 +52,6 @@ from rltool.backends.native.machine import (
 PANEL = TILE_VECTORS * LANES
 PANEL_BYTES = PANEL * FLOAT_BYTES
 FIRST_LEVEL_BYTES = 32 * 1024
-
-_sum_lanes = across_lanes(plus)
 
 
 def _tile(vectors: int, ragged: bool) -> Any:
@@ -166,7 +163,7 @@ def _floor(instruction: int, operands: int) -> float:
 
 @inline
 def _write_dot(address: int, bias: float, terms: Vector, floor: float) -> None:
-    total = bias + _sum_lanes(terms)
+    total = bias + sum_lanes(terms)
     write_float(address, 0.0 if total < floor else total)
 
 

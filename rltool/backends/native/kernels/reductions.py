@@ -29,6 +29,7 @@ from rltool.backends.native.kernels.simd import (
     splat,
     store,
     store_first,
+    sum_lanes,
     write_float,
     write_int,
 )
@@ -100,9 +101,6 @@ KERNELS["sum"] = _reduction(plus, 0.0)
 KERNELS["max"] = _reduction(larger, -math.inf)
 
 
-_sum_lanes = across_lanes(plus)
-
-
 @inline
 def _comoment_along(a: Matrix, b: Matrix, a_centre: float, b_centre: float, row: int) -> float:
     total = splat(0.0)
@@ -113,7 +111,7 @@ def _comoment_along(a: Matrix, b: Matrix, a_centre: float, b_centre: float, row:
             x = select(first_lanes(lanes), load_first(at(a, row, j), lanes) - a_centre, 0.0)
             part = muladd(x, load_first(at(b, row, j), lanes) - b_centre, part)
         total = total + part
-    return _sum_lanes(total)
+    return sum_lanes(total)
 
 
 @inline

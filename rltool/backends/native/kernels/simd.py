@@ -174,6 +174,9 @@ def across_lanes(combine: Any) -> Any:
     return fold
 
 
+sum_lanes = across_lanes(plus)
+
+
 @primitive(mask, word)
 def first_lanes(builder: ir.IRBuilder, count: Any) -> Any:
     """The mask of the first `count` lanes."""

@@ -25,14 +25,14 @@ from rltool.backends.native.kernels.simd import (
     at_least,
     first_lanes,
     load,
-    plus,
     select,
     splat,
     store,
+    sum_lanes,
 )
 from rltool.backends.native.machine import LANES
 
-_sum_lanes, _largest_lane = across_lanes(plus), across_lanes(at_least)
+_largest_lane = across_lanes(at_least)
 
 
 @inline
@@ -44,7 +44,7 @@ def _last_vector(columns: int) -> int:
 @inline
 def _finish_sum(total: Vector, last: Vector, columns: int) -> Vector:
     """In every lane, counting only those of the last vector that do not overlap."""
-    return splat(_sum_lanes(total + select(first_lanes(-columns % LANES), 0.0, last)))
+    return splat(sum_lanes(total + select(first_lanes(-columns % LANES), 0.0, last)))
 
 
 @inline

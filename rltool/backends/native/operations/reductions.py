@@ -98,6 +98,7 @@ def mean(
 def var(
     x: Value, dims: Dims = None, correction: float | None = None, keepdim: bool = False
 ) -> Value:
+    # Not through `moments`, whose sums round differently: seeded runs would end on other weights.
     centred = x - mean(x, dims, True)
     freedom = _count(x, dims) - (1 if correction is None else correction)
     return sum_(centred * centred, dims, keepdim) / max(freedom, 0)
