@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from rltool.models.cnn import ImageFeatures, ImageShapes
 from rltool.models.mlp import MLP, Activation, Norm
+from rltool.models.towers import Architecture, LayerNorms, TowerDesign
 from rltool.settings import Count, Natural, checked
 
 
@@ -39,6 +40,8 @@ def run_network(
 class Recurrent(nn.Module, ABC):
     """Convolutions where there are images, a cell of `size` units, and then `hidden` layers.
 
+    The settings from `architecture` on are those of `CNN`.
+
     The cells are written out, since PyTorch's own cannot reset a row in the middle of a sequence.
     """
 
@@ -59,10 +62,16 @@ class Recurrent(nn.Module, ABC):
         norm: Norm = "none",
         residual_blocks: Natural = 0,
         unit_weights: bool = False,
+        architecture: Architecture = "auto",
+        image_units: Count | None = None,
+        image_norm: LayerNorms = "none",
+        motion_frames: Count = 1,
+        centred_filters: bool = False,
     ) -> None:
         super().__init__()
         self.size, self.carry_size = size, self.states * size
-        self.features = ImageFeatures(inputs, images, "auto")
+        design = TowerDesign(architecture, image_units, image_norm, motion_frames, centred_filters)
+        self.features = ImageFeatures(inputs, images, design)
         self.from_input = nn.Linear(self.features.size, self.gates * size)
         self.from_state = nn.Linear(size, self.gates * size, bias=False)
         self.layers = MLP(size, outputs, hidden, activation, norm, residual_blocks, unit_weights)

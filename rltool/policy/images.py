@@ -42,7 +42,7 @@ class ChannelScaler(RunningStandardScaler):
     def scaled(self, pixels: Tensor) -> Tensor:
         """Takes what `channels_last` gives, as floats that it may overwrite."""
         if self.is_settled:
-            return pixels.div_(self._bound)
+            return pixels.div_(self.scale[0])
         frames = pixels.unflatten(-1, (len(self.mean), -1)).transpose(-1, -2)
         return self(frames).transpose(-1, -2).flatten(-2)
 
@@ -70,7 +70,10 @@ class ChannelScaler(RunningStandardScaler):
         self.mean.zero_()
         self.scale.fill_(self._bound)
         self.is_picture.fill_(True)
-        self.is_settled = True
+        self._note_if_settled()
 
-    def _note_if_settled(self, _: Any) -> None:
-        self.is_settled = bool(self.is_picture)
+    def _note_if_settled(self, _: Any = None) -> None:
+        if self.is_settled != bool(self.is_picture):
+            self.is_settled = not self.is_settled
+            # `scaled` now takes its other path. Moved state makes a backend capture it again.
+            self.scale.data = self.scale.clone()

@@ -42,8 +42,6 @@ def parse_device(name: str | torch.device) -> torch.device:
 
 def choose_backend(name: str, device: torch.device, *modules: Any) -> Backend:
     """For those networks. One that is yet to be built is given as its class."""
-    if name != "cuda_graph" and any(map(_has_convolutions, modules)):
-        return make_backend(name, device, "convolutions run faster in PyTorch")
     return make_backend(name, device, next(filter(None, map(_obstacle, modules)), None))
 
 

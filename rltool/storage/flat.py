@@ -22,6 +22,11 @@ _LATER_SETTINGS: dict[str, list[Any]] = {
     "env.snapshots": [True],
     "eval_env": [None],
     "memory.recency": [0.0],
+    "model.architecture": ["auto"],  # the recurrent models lacked it
+    "model.centred_filters": [False],
+    "model.image_norm": ["none"],
+    "model.image_units": [None],
+    "model.motion_frames": [1],
     "model.norm": ["none"],
     "model.residual_blocks": [0],
     "model.role": [None],

@@ -1,15 +1,13 @@
 """Native against eager, on seeded random shapes, strides and values."""
 
 import math
-import random
-import zlib
 
-import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
 
 from rltool.backends.native import backend as native
+from tests.backends.agreement import assert_agrees, random_tensor
 from tests.backends.cases import (
     ALONG_AN_AXIS,
     BINARY,
@@ -20,57 +18,14 @@ from tests.backends.cases import (
     UNARY,
 )
 
+pytestmark = pytest.mark.usefixtures("without_the_check")
+
 LENGTHS = (1, 2, 3, 5, 7, 8, 9, 16, 17, 33)
 EXTREMES = (0.0, -0.0, 1e-30, 1e-8, 1e-3, 0.35, 1.0, 2.5, 19.0, 21.0, 87.0, 100.0, 1e10, 3e38)
 
 
-@pytest.fixture
-def rng(request):
-    seed = zlib.crc32(request.node.name.encode())
-    torch.manual_seed(seed)
-    return random.Random(seed)
-
-
-@pytest.fixture(autouse=True)
-def without_the_check(monkeypatch):
-    """These tests are stricter, and say more when they fail."""
-    monkeypatch.setattr(native, "check", lambda *_: None)
-
-
 def random_shape(rng):
     return [rng.choice(LENGTHS) for _ in range(rng.randint(1, 3))]
-
-
-def random_tensor(rng, shape):
-    """Its axes lie in any order, and some have gaps."""
-    order = rng.sample(range(len(shape)), len(shape))
-    steps = [rng.choice((1, 1, 1, 2)) for _ in shape]
-    whole = torch.randn([shape[dim] * steps[dim] + rng.randint(0, 1) for dim in order])
-    whole = whole.permute(np.argsort(order).tolist())
-    return whole[tuple(slice(0, n * step, step) for n, step in zip(shape, steps, strict=True))]
-
-
-def assert_agrees(operation, *state, gradients=True, rtol=2e-5, atol=2e-5):
-    """The operands are state, not arguments, so that kernels meet their strides."""
-
-    def function():
-        leaves = [x.detach().requires_grad_(gradients and x.is_floating_point()) for x in state]
-        results = operation(*leaves)
-        results = [results] if isinstance(results, torch.Tensor) else list(results)
-        if smooth := [y for y in results if y.requires_grad]:
-            weights = [torch.linspace(-1, 2, y.numel()).view(y.shape) for y in smooth]
-            wanted = [x for x in leaves if x.requires_grad]
-            results += torch.autograd.grad(smooth, wanted, weights, materialize_grads=True)
-        return tuple(results)
-
-    step = native.NativeBackend("a test", strict=True).compile(function)
-    step()
-    for x in state:
-        if gradients and x.is_floating_point():
-            x.mul_(0.9)
-    for actual, expected in zip(step(), function(), strict=True):
-        scale = max(1, float(expected.detach().float().abs().max())) if gradients else 1
-        torch.testing.assert_close(actual, expected, rtol=rtol, atol=atol * scale, equal_nan=True)
 
 
 @pytest.mark.parametrize("name", [*UNARY, *OF_POSITIVES])

@@ -29,6 +29,7 @@ _JITTER_MARGIN = 4
 _ROUNDING = {
     *("mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "add", "sub", "rsub", "lerp"),
     *("sum", "mean", "var", "std", "logsumexp", "native_layer_norm", "native_layer_norm_backward"),
+    *("convolution", "convolution_backward", "avg_pool2d", "avg_pool2d_backward"),
     *("var_mean", "native_batch_norm", "native_batch_norm_backward"),
     *("_softmax", "_log_softmax", "_softmax_backward_data", "_log_softmax_backward_data"),
     *("exp", "expm1", "log", "log1p", "pow", "tanh", "sigmoid", "softplus", "elu", "silu", "gelu"),

@@ -9,7 +9,7 @@ from rltool.backends.native.library import Library
 from rltool.backends.native.machine import CACHE_LINE
 from rltool.backends.native.passes import last_uses
 from rltool.backends.native.splitting import pieces_of
-from rltool.backends.native.tape import INDEXED, PRODUCTS, Instruction
+from rltool.backends.native.tape import INDEXED, PRODUCTS, WINDOWS, Instruction
 from rltool.backends.native.views import ITEM_BYTES, Buffer
 
 
@@ -58,7 +58,7 @@ def _symbol(instruction: Instruction) -> str:
     kernel, kind = instruction.kernel, instruction.inputs[0].buffer.kind
     if kernel == "copy":
         return f"copy_{kind}_to_{instruction.out.buffer.kind}"
-    has_kinds = kernel in INDEXED or (instruction.is_elementwise and kernel != "locate")
+    has_kinds = kernel in INDEXED | WINDOWS or (instruction.is_elementwise and kernel != "locate")
     return f"{kernel}_{kind}" if has_kinds else kernel
 
 

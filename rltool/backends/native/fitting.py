@@ -6,10 +6,20 @@ from collections import Counter, defaultdict
 import torch
 
 from rltool.backends.native.machine import LANES, TILE_ROWS, WORKSPACE_FLOATS
-from rltool.backends.native.tape import BY_ROWS, INDEXED, REDUCTIONS, Instruction, Tape, Value
+from rltool.backends.native.splitting import threads_for_window
+from rltool.backends.native.tape import (
+    BY_ROWS,
+    INDEXED,
+    REDUCTIONS,
+    WINDOWS,
+    Instruction,
+    Tape,
+    Value,
+)
 from rltool.backends.native.views import Buffer, merged_axes
+from rltool.backends.native.windows import fit_window
 
-_MATRICES_ALREADY = {"multiply_tiles", "multiply_dots", *REDUCTIONS, *BY_ROWS}
+_MATRICES_ALREADY = {"multiply_tiles", "multiply_dots", *REDUCTIONS, *BY_ROWS, *WINDOWS}
 _ANY_STRIDES = {"copy", *INDEXED, *_MATRICES_ALREADY}
 
 
@@ -22,6 +32,8 @@ def fit(tape: Tape, instructions: list[Instruction], threads: int) -> list[Instr
             bias, a, b = instruction.inputs
             b = weights.prepared(a, b)
             _fit_product(instruction.out, bias, a, b, instruction.numbers, threads)
+        elif instruction.kernel in WINDOWS:
+            fit_window(instruction, threads_for_window(instruction, threads))
         elif instruction.kernel in _ANY_STRIDES or instruction.inputs[0].buffer.kind == "int":
             tape.instructions.append(instruction)
         else:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from rltool.backends.native.tape import Instruction, Value
-from rltool.backends.native.views import Buffer
+from rltool.backends.native.views import Buffer, merged_axes
 
 Instructions = list[Instruction]
 
@@ -25,7 +25,13 @@ FUSIONS = {
 
 
 def shorten(instructions: Instructions) -> Instructions:
-    for rewrite in (_add_slices_in_place, _read_through_copies, _fuse, _write_through_copies):
+    for rewrite in (
+        _add_slices_in_place,
+        _read_through_copies,
+        _convolve_raw_pixels,
+        _fuse,
+        _write_through_copies,
+    ):
         instructions = rewrite(without_dead_code(instructions))
     return without_dead_code(instructions)
 
@@ -137,6 +143,52 @@ def _read_through_copies(instructions: Instructions) -> Instructions:
     return rewriter.instructions
 
 
+def _convolve_raw_pixels(instructions: Instructions) -> Instructions:
+    """A convolution can itself convert, reorder and divide its images, a few at a time."""
+    rewriter = _Rewriter()
+
+    def traced(images: Value, divisor: Value, is_divided: bool) -> tuple[Value, Value]:
+        writes = rewriter.writes[images.buffer]
+        if not images.buffer.is_temporary or images.buffer.kind != "float" or len(writes) != 1:
+            return images, divisor
+        kernel, out, inputs, _ = rewriter.instructions[writes[0]]
+        divides = kernel == "div" and not is_divided and not any(inputs[1].strides)
+        if (
+            (divides or kernel == "copy")
+            and inputs[0].buffer.kind != "int"
+            and rewriter.unchanged_since(writes[0], inputs)
+            and (source := _same_elements(images, out, inputs[0])) is not None
+        ):
+            divisor = inputs[1].as_strided((), ()) if divides else divisor
+            return traced(source, divisor, is_divided or divides)
+        return images, divisor
+
+    for instruction in instructions:
+        if instruction.kernel in ("convolve", "convolve_for_weights"):
+            images, divisor, *others = instruction.inputs
+            instruction = instruction._replace(inputs=(*traced(images, divisor, False), *others))
+        rewriter.append(instruction)
+    return rewriter.instructions
+
+
+def _same_elements(view: Value, out: Value, source: Value) -> Value | None:
+    """Where `view`, which is all of what was computed into `out`, has its elements in `source`."""
+    if not (view.is_whole and out.is_whole):
+        return None
+    axes = merged_axes([out, source], sorted(range(out.ndim), key=lambda dim: -out.strides[dim]))
+    strides = []
+    for length, stride in zip(view.shape, view.strides, strict=True):
+        within = [
+            stride // own * theirs
+            for span, (own, theirs) in axes
+            if stride % own == 0 and own * span % max(1, stride * length) == 0
+        ]
+        if length > 1 and not within:
+            return None
+        strides.append(within[0] if length > 1 else 0)
+    return source.as_strided(view.shape, strides)
+
+
 def _write_through_copies(instructions: Instructions) -> Instructions:
     """The parts of a join, such as the gradients of all layers, are computed in their places."""
     rewriter = _Rewriter()
@@ -191,6 +243,9 @@ def _fused(inner: Instruction, outer: Instruction, side: int) -> Instruction | N
         return None
     if inner.kernel == "multiply":
         return _fused_product(inner, outer.kernel, out, link, others)
+    if inner.kernel == "convolve" and outer.kernel == "maximum" and _is_zero(others[0]):
+        is_alike = link == inner.out and all(x.buffer is not out.buffer for x in inner.inputs)
+        return inner._replace(out=out, numbers=(1, *inner.numbers[1:])) if is_alike else None
     if not inner.is_elementwise or link != inner.out:
         return None
     if any(x.buffer is out.buffer and x != out for x in inner.inputs):

@@ -150,7 +150,8 @@ class _Recorder(OperationObserver):
                 IN_PLACE_LOWERINGS[name](*values, **options)
                 return result
             lowered = LOWERINGS[name.removesuffix("_")](*values, **options)
-            if in_place:
+            # A temporary that changes as a whole gets a new buffer, which passes can rewrite.
+            if in_place and not (values[0].buffer.is_temporary and values[0].is_whole):
                 values[0].assign(lowered)
             else:
                 self._define_all(tensors, lowered, {value.buffer for value in inputs})

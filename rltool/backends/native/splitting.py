@@ -8,7 +8,8 @@ import math
 from itertools import pairwise
 
 from rltool.backends.native.machine import LANES
-from rltool.backends.native.tape import BY_ROWS, PRODUCTS, REDUCTIONS, Instruction, Value
+from rltool.backends.native.tape import BY_ROWS, PRODUCTS, REDUCTIONS, WINDOWS, Instruction, Value
+from rltool.backends.native.windows import multiply_adds
 
 # In cycles. Below these, handing work over and fetching its results cost what a thread saves.
 _LEAST_PROGRAM = 1_500_000
@@ -25,9 +26,16 @@ def threads_for(instructions: list[Instruction], available: int) -> int:
     return max(1, min(available, int(2 * math.sqrt(cycles / _LEAST_PROGRAM))))
 
 
+def threads_for_window(instruction: Instruction, threads: int) -> int:
+    """Of a convolution or a pooling, whose batch is cut before it is fitted to its kernel."""
+    return max(1, min(threads, int(_cycles(instruction) / _LEAST_PIECE)))
+
+
 def pieces_of(instruction: Instruction, threads: int) -> list[Instruction]:
     """Cut along the rows, so that a thread keeps to its part of a batch from layer to layer."""
     kernel, out, inputs, numbers = instruction
+    if kernel in WINDOWS:
+        return _pieces_of_batch(instruction)
     matrices = math.prod(out.shape[:-2])
     count = min(threads, int(_cycles(instruction) / matrices / _LEAST_PIECE))
     if count < 2 or kernel in _WHOLE:
@@ -56,8 +64,24 @@ def pieces_of(instruction: Instruction, threads: int) -> list[Instruction]:
     return [piece(index, *span) for index, span in enumerate(pairwise([*cuts, length]))]
 
 
+def _pieces_of_batch(instruction: Instruction) -> list[Instruction]:
+    """Of a convolution or a pooling, whose first operands have a row for each part of the batch."""
+    kernel, out, (images, gradients, counts, workspace, *shared), numbers = instruction
+    parts = out.shape[0]
+    count = min(workspace.shape[0], parts)
+    cuts = [round(parts * index / count) for index in range(count + 1)]
+    pieces = []
+    for index, (start, stop) in enumerate(pairwise(cuts)):
+        own = [each.narrow(0, start, stop - start) for each in (out, images, gradients, counts)]
+        inputs = (*own[1:], workspace.narrow(0, index, 1), *shared)
+        pieces.append(Instruction(kernel, own[0], inputs, numbers))
+    return pieces
+
+
 def _cycles(instruction: Instruction) -> float:
     kernel, out, inputs, _ = instruction
+    if kernel in WINDOWS:
+        return multiply_adds(instruction)[1] / 2 / LANES
     if kernel.startswith("multiply"):
         return out.size * (inputs[1].shape[1] / 2 + 2) / LANES
     size = inputs[0].size if kernel in REDUCTIONS else out.size

@@ -23,7 +23,10 @@ BY_ROWS = {"softmax", "log_softmax", "softmax_backward", "log_softmax_backward"}
 PRODUCTS = {"multiply", "multiply_tiles", "multiply_dots"}
 # These reach beyond their views, by offsets that they read.
 INDEXED = {"gather", "scatter"}
-_NOT_ELEMENTWISE = REDUCTIONS | BY_ROWS | PRODUCTS | INDEXED
+# And these by tables; `windows.py` describes them.
+CONVOLUTIONS = {"convolve", "convolve_for_weights", "convolve_for_inputs"}
+WINDOWS = CONVOLUTIONS | {"pool_max", "pool_sum", "unpool_max", "unpool_sum"}
+_NOT_ELEMENTWISE = REDUCTIONS | BY_ROWS | PRODUCTS | INDEXED | WINDOWS
 
 
 class Instruction(NamedTuple):
@@ -195,10 +198,28 @@ def apply(kernel: str, *operands: Operand) -> Value:
         kernel = "maximum"
     values = [tape.convert(operand, dtype) for operand in operands]
     shape = broadcast_shape(values)
-    out = tape.temporary(shape, torch.bool if kernel in COMPARISONS else dtype)
+    out = _temporary_like(values, shape, torch.bool if kernel in COMPARISONS else dtype)
     tape.emit(kernel, out, *(value.expand(shape) for value in values))
     overflows = dtype == torch.uint8 and kernel in ("add", "sub", "mul")
     return out.wrapped_to_bytes() if overflows else out
+
+
+def channels_last_order(axes: int) -> list[int]:
+    return [0, *range(2, axes), 1]
+
+
+def channels_last(tape: Tape, shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Value:
+    """A temporary of `[batch, channels, *sides]`, in whose memory the channels run fastest."""
+    stored = tape.temporary([shape[dim] for dim in channels_last_order(len(shape))], dtype)
+    return stored.permute([0, len(shape) - 1, *range(1, len(shape) - 1)])
+
+
+def _temporary_like(values: Sequence[Value], shape: Shape, dtype: torch.dtype) -> Value:
+    """As in torch, what is computed from channels-last images is channels-last."""
+    tape, guide = values[0].tape, next((x for x in values if x.shape == shape), None)
+    if guide is not None and guide.ndim == 4 and guide.strides[1] == 1 and shape[1] > 1:
+        return channels_last(tape, shape, dtype)
+    return tape.temporary(shape, dtype)
 
 
 def _promote(operands: Sequence[Operand]) -> torch.dtype:

@@ -10,6 +10,7 @@ from rltool.backends.native.kernels import (  # noqa: F401
     reductions,
     sharing,
     softmax,
+    windows,
 )
 from rltool.backends.native.kernels.convention import KERNELS, OPTIONS
 from rltool.backends.native.machine import TRIPLE, target_machine

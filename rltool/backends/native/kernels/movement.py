@@ -3,7 +3,7 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import float32, types
 
 from rltool.backends.native.kernels.convention import (
     BAD_INDEX,
@@ -21,6 +21,7 @@ from rltool.backends.native.kernels.simd import (
     FLOAT_BYTES,
     I64,
     load,
+    load_bytes,
     primitive,
     read_byte,
     read_float,
@@ -67,6 +68,26 @@ def _copy_run(target: int, source: int, count: int) -> None:
     store(target + last, load(source + last))
 
 
+def _scaling_copy(load_vector: Any, read: Any, item_bytes: int) -> Any:
+    @inline
+    def copy(target: int, source: int, count: int, factor: float) -> None:
+        """Writes adjacent elements, times a factor, as adjacent floats."""
+        scale, last = float32(factor), count - LANES
+        if last < 0:
+            for i in range(count):
+                write_float(target + i * FLOAT_BYTES, read(source + i * item_bytes) * scale)
+            return
+        for i in range(0, last, LANES):
+            store(target + i * FLOAT_BYTES, load_vector(source + i * item_bytes) * scale)
+        store(target + last * FLOAT_BYTES, load_vector(source + last * item_bytes) * scale)
+
+    return copy
+
+
+FROM_FLOATS = _scaling_copy(load, read_float, FLOAT_BYTES)
+FROM_BYTES = _scaling_copy(load_bytes, read_byte, 1)
+
+
 @inline
 def copy_floats(out: Matrix, x: Matrix) -> None:
     """Copy between operands that do not overlap, by vectors where their layouts allow."""
@@ -102,9 +123,14 @@ def copy_float_to_float(instruction: int) -> int:
 
 
 def _conversion(read: Any, write: Any) -> Kernel:
+    reads_bytes = read is read_byte
+
     def convert(instruction: int) -> int:
         out, x = operand(instruction, 0), operand(instruction, 1)
         for i in range(out.rows):
+            if reads_bytes and x.column_step == 1 and out.column_step == FLOAT_BYTES:
+                FROM_BYTES(at(out, i, 0), at(x, i, 0), out.columns, 1.0)
+                continue
             for j in range(out.columns):
                 write(at(out, i, j), read(at(x, i, j)))
         return DONE
@@ -143,14 +169,18 @@ def locate(instruction: int) -> int:
 
 def _gather(read: Any, write: Any) -> Kernel:
     """Each element is read from where the source has it, plus its offset in bytes."""
-    moves_floats = read is read_float
+    moves_floats, reads_bytes = read is read_float, read is read_byte
 
     def gather(instruction: int) -> int:
         out, x, offsets = operand(instruction, 0), operand(instruction, 1), operand(instruction, 2)
-        adjacent = out.column_step == x.column_step == FLOAT_BYTES and offsets.column_step == 0
-        if moves_floats and adjacent and out.columns >= LANES:
+        by_rows = out.column_step == FLOAT_BYTES and offsets.column_step == 0
+        if moves_floats and by_rows and x.column_step == FLOAT_BYTES and out.columns >= LANES:
             for i in range(out.rows):
                 _copy_run(at(out, i, 0), at(x, i, 0) + read_int(at(offsets, i, 0)), out.columns)
+        elif reads_bytes and by_rows and x.column_step == 1:
+            for i in range(out.rows):
+                source = at(x, i, 0) + read_int(at(offsets, i, 0))
+                FROM_BYTES(at(out, i, 0), source, out.columns, 1.0)
         else:
             for i in range(out.rows):
                 for j in range(out.columns):

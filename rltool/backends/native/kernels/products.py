@@ -4,6 +4,7 @@ The floor is 0 for a product and its ReLU in one, and minus infinity otherwise.
 """
 
 import math
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -27,7 +28,6 @@ from rltool.backends.native.kernels.simd import (
     VECTOR_BYTES,
     Vector,
     at_least,
-    broadcast,
     load,
     load_first,
     muladd,
@@ -38,9 +38,9 @@ from rltool.backends.native.kernels.simd import (
     store_first,
     sum_lanes,
     vector,
-    word,
     write_float,
 )
+from rltool.backends.native.kernels.tiles import emit_element, emit_sums, matrix, part_of
 from rltool.backends.native.machine import (
     BLOCK_COLUMNS,
     BLOCK_DEPTH,
@@ -60,37 +60,20 @@ def _tile(vectors: int, ragged: bool) -> Any:
     The sums stay in registers, so each number of rows gets a loop of its own. A ragged tile is
     narrower than its one vector.
     """
-    matrix = types.NamedUniTuple(word, len(Matrix._fields), Matrix)
 
     def emit_rows(
         builder: ir.IRBuilder, rows: int, floor: Any, out: Any, start: Any, a: Any, b: Any
     ) -> None:
-        def element(of: Matrix, row: Any, column: Any) -> Any:
-            row, column = (I64(i) if isinstance(i, int) else i for i in (row, column))
-            offset = builder.add(builder.mul(row, of.row_step), builder.mul(column, of.column_step))
-            return builder.add(of.address, offset)
-
         def vector_at(of: Matrix, row: Any, index: int) -> Any:
-            return builder.add(element(of, row, 0), I64(index * VECTOR_BYTES))
+            return builder.add(emit_element(builder, of, row, 0), I64(index * VECTOR_BYTES))
 
         read, write = (load_first.emit, store_first.emit) if ragged else (load.emit, store.emit)
         width = [out.columns] if ragged else []
-        sums = {
-            (i, v): cgutils.alloca_once_value(
-                builder, read(builder, vector_at(start, i, v), *width)
-            )
-            for i, v in product(range(rows), range(vectors))
-        }
-        with cgutils.for_range(builder, a.columns) as loop:
-            right = [load.emit(builder, vector_at(b, loop.index, v)) for v in range(vectors)]
-            for i in range(rows):
-                left = broadcast(builder, read_float.emit(builder, element(a, i, loop.index)))
-                for v in range(vectors):
-                    total = muladd.emit(builder, left, right[v], builder.load(sums[i, v]))
-                    builder.store(total, sums[i, v])
-        for (i, v), total in sums.items():
-            result = at_least.emit(builder, builder.load(total), floor)
-            write(builder, vector_at(out, i, v), result, *width)
+        cells = product(range(rows), range(vectors))
+        first = {(i, v): read(builder, vector_at(start, i, v), *width) for i, v in cells}
+        left, right = partial(emit_element, builder, a), partial(vector_at, b)
+        for (i, v), total in emit_sums(builder, first, a.columns, left, right).items():
+            write(builder, vector_at(out, i, v), at_least.emit(builder, total, floor), *width)
 
     @primitive(types.void, vector, matrix, matrix, matrix, matrix)
     def tile(builder: ir.IRBuilder, floor: Any, *operands: Any) -> None:
@@ -108,13 +91,6 @@ _ragged_tile = _tile(1, ragged=True)
 
 
 @inline
-def _part(x: Matrix, row: int, column: int, rows: int, columns: int) -> Matrix:
-    """The part of at most that size that starts at an element."""
-    rows, columns = min(rows, x.rows - row), min(columns, x.columns - column)
-    return Matrix(at(x, row, column), rows, columns, x.row_step, x.column_step)
-
-
-@inline
 def _pack_panels(b: Matrix, workspace: int) -> Matrix:
     """Copy `b` so that each panel of columns is one run of memory.
 
@@ -122,7 +98,7 @@ def _pack_panels(b: Matrix, workspace: int) -> Matrix:
     """
     packed = Matrix(workspace, b.rows, b.columns, PANEL_BYTES, b.rows * FLOAT_BYTES)
     for j in range(0, b.columns, PANEL):
-        panel = _part(b, 0, j, b.rows, PANEL)
+        panel = part_of(b, 0, j, b.rows, PANEL)
         copy_floats(
             Matrix(at(packed, 0, j), b.rows, panel.columns, PANEL_BYTES, FLOAT_BYTES), panel
         )
@@ -145,11 +121,13 @@ def _multiply_strip(floor: float, out: Matrix, start: Matrix, a: Matrix, b: Matr
     whole = out.columns // PANEL * PANEL
     for j in range(0, whole, PANEL):
         panel = Matrix(at(b, 0, j), b.rows, PANEL, b.row_step, FLOAT_BYTES)
-        _wide_tile(floor, _part(out, 0, j, out.rows, PANEL), _part(start, 0, j, 1, PANEL), a, panel)
+        _wide_tile(
+            floor, part_of(out, 0, j, out.rows, PANEL), part_of(start, 0, j, 1, PANEL), a, panel
+        )
     for j in range(whole, out.columns, LANES):
         address = at(b, 0, whole) + (j - whole) * FLOAT_BYTES
         panel = Matrix(address, b.rows, LANES, b.row_step, FLOAT_BYTES)
-        target, first = _part(out, 0, j, out.rows, LANES), _part(start, 0, j, 1, LANES)
+        target, first = part_of(out, 0, j, out.rows, LANES), part_of(start, 0, j, 1, LANES)
         if target.columns == LANES:
             _narrow_tile(floor, target, first, a, panel)
         else:
@@ -176,7 +154,7 @@ def multiply_tiles(instruction: int) -> int:
     strip_space, panel_space = workspace, workspace + 2 * BLOCK_DEPTH * VECTOR_BYTES
     for j in range(0, out.columns, BLOCK_COLUMNS):
         for k in range(0, b.rows, BLOCK_DEPTH):
-            block = _part(b, k, j, BLOCK_DEPTH, BLOCK_COLUMNS)
+            block = part_of(b, k, j, BLOCK_DEPTH, BLOCK_COLUMNS)
             readable = block.column_step == FLOAT_BYTES and block.columns % LANES == 0
             crowded = block.rows * block.row_step > FIRST_LEVEL_BYTES and out.rows > 2 * TILE_ROWS
             if crowded or not readable:
@@ -187,13 +165,13 @@ def multiply_tiles(instruction: int) -> int:
             while i < out.rows:
                 # Two middling strips keep more sums going than a full one and a sliver.
                 rows = TILE_ROWS - 2 if TILE_ROWS < out.rows - i <= TILE_ROWS + 2 else TILE_ROWS
-                strip = _part(a, i, k, rows, BLOCK_DEPTH)
+                strip = part_of(a, i, k, rows, BLOCK_DEPTH)
                 crowded = strip.columns * strip.column_step > FIRST_LEVEL_BYTES
                 if crowded and strip.row_step == FLOAT_BYTES and block.columns > PANEL:
                     strip = _pack_strip(strip, strip_space)
-                target = _part(out, i, j, rows, BLOCK_COLUMNS)
+                target = part_of(out, i, j, rows, BLOCK_COLUMNS)
                 _multiply_strip(
-                    floor, target, _part(start, i, j, rows, BLOCK_COLUMNS), strip, block
+                    floor, target, part_of(start, i, j, rows, BLOCK_COLUMNS), strip, block
                 )
                 i += rows
     return DONE

@@ -189,6 +189,13 @@ def load(builder: ir.IRBuilder, address: Any) -> Vector:
     return builder.load(builder.inttoptr(address, FLOATS.as_pointer()), align=1)
 
 
+@primitive(vector, word)
+def load_bytes(builder: ir.IRBuilder, address: Any) -> Vector:
+    """A vector's worth of bytes, as floats."""
+    pointer = builder.inttoptr(address, ir.VectorType(I8, LANES).as_pointer())
+    return builder.sitofp(builder.zext(builder.load(pointer, align=1), INTEGERS), FLOATS)
+
+
 @primitive(types.void, word, vector)
 def store(builder: ir.IRBuilder, address: Any, x: Vector) -> None:
     builder.store(x, builder.inttoptr(address, FLOATS.as_pointer()), align=1)

@@ -12,5 +12,6 @@ from rltool.backends.native.operations import (  # noqa: F401
     normalization,
     products,
     reductions,
+    windows,
 )
 from rltool.backends.native.operations.registry import LOWERINGS  # noqa: F401

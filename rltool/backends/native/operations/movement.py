@@ -39,6 +39,13 @@ def cat(parts: Sequence[Value], dim: int = 0) -> Value:
 
 @lowers
 def stack(parts: Sequence[Value], dim: int = 0) -> Value:
+    first, step = parts[0], parts[-1].offset - parts[len(parts) - 2].offset
+    if step and all(x == first.moved(first.buffer, i * step) for i, x in enumerate(parts)):
+        # Slices of one tensor, as after `unbind`: their stack is a view of it.
+        dim %= first.ndim + 1
+        shape, strides = list(first.shape), list(first.strides)
+        shape[dim:dim], strides[dim:dim] = [len(parts)], [step]
+        return first.as_strided(shape, strides)
     return cat([part.unsqueeze(dim) for part in parts], dim)
 
 
