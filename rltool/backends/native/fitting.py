@@ -51,7 +51,11 @@ def _flattened(instruction: Instruction) -> Instruction:
     order = sorted(range(guide.ndim), key=lambda dim: -guide.strides[dim])
     axes = merged_axes(views, order)
     # Python loops over all but two axes, so the longest of the outer ones goes to the kernel.
-    axes[:-1] = sorted(axes[:-1], key=lambda axis: axis[0])
+    # A transposing copy needs the one along which its source's elements are adjacent.
+    transposes = instruction.kernel == "copy" and bool(axes) and axes[-1][0] >= LANES
+    axes[:-1] = sorted(
+        axes[:-1], key=lambda axis: (transposes and axis[1][1] == 1 and axis[0] >= LANES, axis[0])
+    )
     axes = [(1, (0,) * len(views))] * (2 - len(axes)) + axes
     shape = [length for length, _ in axes]
     out, *inputs = (

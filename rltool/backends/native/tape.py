@@ -216,8 +216,12 @@ def channels_last(tape: Tape, shape: Sequence[int], dtype: torch.dtype = torch.f
 
 def _temporary_like(values: Sequence[Value], shape: Shape, dtype: torch.dtype) -> Value:
     """As in torch, what is computed from channels-last images is channels-last."""
-    tape, guide = values[0].tape, next((x for x in values if x.shape == shape), None)
-    if guide is not None and guide.ndim == 4 and guide.strides[1] == 1 and shape[1] > 1:
+    tape = values[0].tape
+    if (
+        len(shape) == 4
+        and shape[1] > 1
+        and any(x.shape == shape and x.strides[1] == 1 for x in values)
+    ):
         return channels_last(tape, shape, dtype)
     return tape.temporary(shape, dtype)
 

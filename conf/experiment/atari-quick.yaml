@@ -1,0 +1,28 @@
+# @package _global_
+# Atari on a CPU, in minutes: PPO with a light network on small frames
+defaults:
+  - override /agent: ppo
+  - override /env: PongNoFrameskip-v4
+  - override /preset: null
+  - override /model: cnn
+  - override /preprocessor: none
+  - override /scheduler: linear
+
+env:
+  num_envs: 16
+  kwargs: {img_height: 64, img_width: 64}
+model:
+  architecture: light
+  image_norm: units
+  motion_frames: 4
+  centred_filters: true
+agent:
+  learn_step: 64
+  epochs: 3
+  batch_size: 256
+  learning_rate: 7e-4
+  clip_range: 0.2
+  entropy_weight: 0.01
+trainer:
+  timesteps: 7e5
+  eval_episodes: 5
