@@ -2,7 +2,6 @@
 # Atari on a CPU, in minutes: PPO with a light network on small frames
 defaults:
   - override /agent: ppo
-  - override /env: PongNoFrameskip-v4
   - override /preset: null
   - override /model: cnn
   - override /preprocessor: none
@@ -10,7 +9,7 @@ defaults:
 
 env:
   num_envs: 16
-  kwargs: {img_height: 64, img_width: 64}
+  frame_size: 64
 model:
   architecture: light
   image_norm: units

@@ -13,6 +13,9 @@ from rltool.agents.cem import CEM
 from rltool.agents.crossq import CrossQ
 from rltool.agents.dqn import DDQN, DQN
 from rltool.agents.ppo import PPO
+from rltool.agents.pqn import PQN
+from rltool.agents.qrdqn import QRDQN
+from rltool.agents.rainbow import Rainbow
 from rltool.agents.rpo import RPO
 from rltool.agents.sac import SAC
 from rltool.agents.tabular import SARSA, QLearning
@@ -32,6 +35,8 @@ __all__ = [
     "IPPO",
     "MAPPO",
     "PPO",
+    "PQN",
+    "QRDQN",
     "RPO",
     "SAC",
     "SARSA",
@@ -48,6 +53,7 @@ __all__ = [
     "OnPolicyAgent",
     "OnPolicySettings",
     "QLearning",
+    "Rainbow",
     "ReplayActorCritic",
     "ReplayActorCriticSettings",
     "RolloutAgent",

@@ -7,14 +7,15 @@ Hasselt et al. 2016, https://arxiv.org/abs/1509.06461
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rltool.agents.base.components import Components, check_noise, usual_model
 from rltool.agents.base.critics import Critics, CriticSettings
 from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings, Transitions
+from rltool.agents.base.weight_noise import NoisyActor, WeightNoise
 from rltool.arrays import Array
 from rltool.errors import UsageError
 from rltool.memories.draw import Draw
@@ -22,11 +23,21 @@ from rltool.models import QHead
 from rltool.models.modes import batch_statistics
 from rltool.optim import Targets
 from rltool.policy.encoder import Features
-from rltool.settings import Count, Positive, Share
+from rltool.seeding import derive_generator
+from rltool.settings import Count, Natural, Positive, Share
 from rltool.spaces import ActionCodec, Layout
 
 if TYPE_CHECKING:
     from gymnasium import Space
+
+
+_MOST_ACTIONS = 4096
+
+
+def misfit_of_action_values(actions: ActionCodec) -> str | None:
+    if (count := math.prod(actions.counts)) > _MOST_ACTIONS:
+        return f"learns a value for each combination of actions, and {count:,} are too many"
+    return None
 
 
 @dataclass(kw_only=True)
@@ -41,6 +52,8 @@ class DQNSettings(CriticSettings, OffPolicySettings):
     """Whether the network picks the next action, which the target then values."""
     dueling: bool = False
     """Whether the network gives a state's value and each action's advantage."""
+    noisy_layers: Natural = 0
+    """How many of the last linear layers explore by learned noise on their weights."""
     max_grad_norm: Positive | None = 10.0
     """The gradient is scaled down to this length."""
 
@@ -52,7 +65,6 @@ class DQN(OffPolicyAgent):
     settings: DQNSettings
 
     _TARGET_INTERVAL = 250
-    _MOST_ACTIONS = 4096
 
     @classmethod
     def default_components(cls, observations: Layout) -> dict[str, Any]:
@@ -63,9 +75,7 @@ class DQN(OffPolicyAgent):
 
     @classmethod
     def misfit(cls, observations: Layout, actions: ActionCodec) -> str | None:
-        if (count := math.prod(actions.counts)) > cls._MOST_ACTIONS:
-            return f"learns a value for each combination of actions, and {count:,} are too many"
-        return super().misfit(observations, actions)
+        return misfit_of_action_values(actions) or super().misfit(observations, actions)
 
     @classmethod
     def check(
@@ -84,13 +94,26 @@ class DQN(OffPolicyAgent):
         self, observation_space: "Space[Any]", action_space: "Space[Any]", **options: Any
     ) -> None:
         super().__init__(observation_space, action_space, **options)
+        learned = nn.ModuleList([self.policy.network])
+        if self.settings.noisy_layers:
+            learned.append(self._add_weight_noise())
         self.optimizer = self.build_optimizer(
-            self.policy.parameters(), max_grad_norm=self.settings.max_grad_norm
+            learned.parameters(), max_grad_norm=self.settings.max_grad_norm
         )
-        self.targets = Targets([self.policy.network], [self.optimizer])
+        self.targets = Targets([*learned], [self.optimizer])
         self.q = Critics([self.policy.network], self.policy.head.values, choices=self.policy.head)
-        self.target_q = self.q.with_networks([*self.targets])
+        self.target_q = self.q.with_networks([self.targets[0]])
         self._compiled_step = self.backend.compile(self._gradient_step)
+        self._compiled_noisy_step = self.backend.compile(self._noisy_gradient_step)
+
+    def _add_weight_noise(self) -> WeightNoise:
+        self.weight_noise = WeightNoise(self.policy.network, self.settings.noisy_layers)
+        self.actor = NoisyActor(
+            *(self.policy, self.backend, self.num_envs, self.actor.noise, self.actor.extras),
+            weight_noise=self.weight_noise,
+            generator=derive_generator(self.seed, "weight noise"),
+        )
+        return self.weight_noise
 
     def choose_head(self) -> QHead:
         self.own_head(QHead)  # which refuses a model with any other
@@ -104,7 +127,20 @@ class DQN(OffPolicyAgent):
             self.targets.follow()
 
     def improve(self, draw: Draw) -> Mapping[str, Array]:
-        return self._compiled_step.scan(draw)
+        if not self.settings.noisy_layers:
+            return self._compiled_step.scan(draw)
+        shape = (draw.shape[0], 2, 1, self.weight_noise.size)
+        return self._compiled_noisy_step.scan(draw, self.weight_noise.draw(self.generator, shape))
+
+    def _noisy_gradient_step(self, draw: Draw, numbers: Tensor) -> dict[str, Tensor]:
+        """The network and its target each have one sample of noise for the whole minibatch."""
+        target, targets_noise = cast(tuple[nn.Module, WeightNoise], self.targets)
+        with (
+            self.weight_noise.on(self.policy.network, numbers[0]),
+            targets_noise.on(target, numbers[1]),
+        ):
+            metrics = self._gradient_step(draw)
+        return metrics | {"policy/weight_noise": self.weight_noise.spread()}
 
     def _gradient_step(self, draw: Draw) -> dict[str, Tensor]:
         batch, head = self.transitions(draw), self.q.head

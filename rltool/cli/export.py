@@ -81,7 +81,9 @@ def _wrappers(env: dict[str, Any]) -> list[str]:
 
     names = []
     if is_atari_name(str(env.get("id"))):
-        names.append(f"Atari preprocessing(frame_stack={env.get('frame_stack') or 4})")
+        told = [f"frame_stack={env.get('frame_stack') or 4}"]
+        told += [f"{key}={env[key]}" for key in ("frame_size", "auto_fire") if env.get(key)]
+        names.append(f"Atari preprocessing({', '.join(told)})")
     if (env.get("action_repeat") or 1) > 1:
         names.append(f"action_repeat({env['action_repeat']})")
     for spec in env.get("wrappers") or ():

@@ -9,6 +9,7 @@ from rltool.config.catalog import Catalog
 from rltool.config.composition import Composition, hydra_errors_explained
 from rltool.config.layers import Layer
 from rltool.config.plain import as_dict
+from rltool.envs.factory.registry import is_atari_name
 
 
 def choose_preset(composition: Composition, catalog: Catalog) -> tuple[str | None, str | None]:
@@ -46,7 +47,7 @@ def _agent_target(composition: Composition) -> object:
 def _first_for(agents: Iterable[object], composition: Composition, catalog: Catalog) -> str | None:
     name = composition.config.env.id.rpartition(":")[2]  # of file.py:Name and package:Id
     # From the most particular: the user's env file, the env, and a namespace such as ALE.
-    envs = [name, name.rpartition("/")[0] or name]
+    envs = [name, name.rpartition("/")[0] or name, *["ALE"] * is_atari_name(name)]
     if (option := composition.options["env"]) and not catalog.is_packaged(f"env/{option}"):
         envs.insert(0, option)
     presets = (f"{agent}/{env}" for agent in agents for env in envs)

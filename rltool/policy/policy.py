@@ -95,6 +95,11 @@ class Policy(nn.Module):
     def legal(self, observation: Sequence[Tensor]) -> Tensor | None:
         return observation[-1] if len(observation) > len(self.observations.leaves) else None
 
+    def best_value(self, output: Tensor, observation: Sequence[Tensor]) -> Tensor:
+        """Where the head gives action values, that of the best legal action."""
+        values = self.head(output)
+        return values.gather(-1, self.head.best(values, self.legal(observation))).squeeze(-1)
+
     def initial_carry(self, rows: int) -> Carry:
         device = next(self.parameters()).device
         if self._history_len > 1:
@@ -123,6 +128,8 @@ class Policy(nn.Module):
             found["carry"], carry = state.clone(), (next_state,)
         if output.shape[1] > self.head.size:
             found["value"], output = output[:, -1], output[:, : self.head.size]
+        elif "value" in extras:
+            found["value"] = self.best_value(output, observation)
         action = self.head.act(output, noise, legal)
         if "log_prob" in extras:
             found["log_prob"] = self.head.assess(output, action, legal)[0]

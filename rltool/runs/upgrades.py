@@ -3,7 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rltool.envs.factory.registry import is_atari_name
 from rltool.spaces.treatment import VERSION_1
+
+
+def under_atari_protocol_of(stored: Mapping[str, Any], env: Mapping[str, Any]) -> dict[str, Any]:
+    """`env`, for a run whose env settings are `stored`. The first release had no `auto_fire`."""
+    if "auto_fire" in stored or not is_atari_name(str(stored.get("id"))):
+        return dict(env)
+    return {**env, "auto_fire": env.get("auto_fire") or False}
 
 
 def under_rules_of(stored: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
@@ -15,6 +23,8 @@ def under_rules_of(stored: Mapping[str, Any], config: Mapping[str, Any]) -> dict
     if (theirs := stored.get("agent")) and "observe_as" not in theirs:
         ours = config.get("agent") or {}
         upgraded["agent"] = {**ours, "observe_as": ours.get("observe_as") or VERSION_1}
+    if theirs := stored.get("env"):
+        upgraded["env"] = under_atari_protocol_of(theirs, config.get("env") or {})
     if (theirs := stored.get("agents")) and (ours := config.get("agents")):
         upgraded["agents"] = {
             name: under_rules_of(theirs.get(name) or {}, own or {}) for name, own in ours.items()

@@ -194,8 +194,8 @@ class Agent(Learner):
     def _check_recurrence(cls, recurrent: bool) -> None:
         if recurrent and not cls.can_be_recurrent:
             raise UsageError(
-                f"{cls.__name__} cannot be recurrent. Use agent=ppo or a2c. Off-policy agents can "
-                "have a history of one array instead: leave model out, and add memory=frames."
+                f"{cls.__name__} cannot be recurrent. Use agent=ppo, a2c or pqn. Off-policy agents "
+                "can have a history of one array instead: leave model out, and add memory=frames."
             )
 
     # Building
@@ -396,6 +396,13 @@ class Agent(Learner):
         self._apply_rate()
         for optimizer, _ in self.optimizers:
             optimizer.reclaim()
+
+    def advance_noise(self) -> dict[str, float]:
+        """Moves exploration along its schedule, and returns its metrics."""
+        if (noise := self.actor.noise) is None:
+            return {}
+        noise.advance(self.timesteps, self.budget)
+        return noise.metrics()
 
     def share_of_run(self, setting: str) -> float:
         """From 0 to 1, how much has been learned from. `setting` is what follows it, for errors."""

@@ -142,11 +142,7 @@ class OffPolicyAgent(Agent):
     def learn(self) -> dict[str, float]:
         """Makes the updates that are due, which during the warm-up is none."""
         self.check_collected()
-        settings, noise = self.settings, self.actor.noise
-        metrics = {}
-        if noise is not None:
-            noise.advance(self.timesteps, self.budget)
-            metrics = noise.metrics()
+        settings, metrics = self.settings, self.advance_noise()
         earned = (self.timesteps - settings.learning_starts) * settings.updates_per_timestep
         if (due := int(earned + 1e-6)) <= self.updates:
             return metrics

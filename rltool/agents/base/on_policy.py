@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rltool.agents.base.agent import AgentSettings
-from rltool.agents.base.components import Components, setting_of
+from rltool.agents.base.components import Components
 from rltool.agents.base.mean_noise import MeanNoiseSettings, draw_mean_noise
 from rltool.agents.base.minibatches import Minibatches
 from rltool.agents.base.ranks import SharedStep, pool_statistics
@@ -63,8 +63,6 @@ class OnPolicyAgent(RolloutAgent):
     can_share_network: ClassVar[bool] = True
     settings: OnPolicySettings
 
-    _SEQUENCE_LENGTH = 16
-
     @classmethod
     def default_components(cls, observations: Layout) -> dict[str, Any]:
         return super().default_components(observations) | {
@@ -85,17 +83,12 @@ class OnPolicyAgent(RolloutAgent):
         for name in applies:
             if not applies[name] and getattr(settings, name):
                 raise UsageError(f"agent.{name} is for continuous actions, not {actions.layout}.")
-        size, asked = setting_of(components.memory, "memory_size"), settings.learn_step
-        if size and asked and size != asked:
-            raise UsageError(
-                f"{cls.__name__}'s memory holds one rollout, so memory.memory_size ({size}) must "
-                f"equal agent.learn_step ({asked}). Set agent.learn_step alone."
-            )
+        cls.check_memory_size(settings, components)
 
     # One rollout
 
     def learn(self) -> dict[str, float]:
-        if self.drop_idle_rollout() or self._drop_misscaled_rollout():
+        if self.drop_idle_rollout() or self.drop_misscaled_rollout():
             return {}
         samples, fit = self.take_rollout()
         self.advance_schedule()
@@ -103,22 +96,6 @@ class OnPolicyAgent(RolloutAgent):
         self._move_batch_statistics(samples)
         self.finish_rollout()
         return metrics | fit
-
-    def _drop_misscaled_rollout(self) -> bool:
-        """Whether the first rollout showed an image to be no picture, and only served to scale it.
-
-        Weights that had learned from its faint values would meet a hundred times those next.
-        """
-        memory, columns = self.memory, self.columns
-        seen = {self.policy.encoder: columns.observation, self.critic_encoder: columns.of_critic}
-        rescaled = [
-            encoder.measure_images([memory[name][memory["valid"]] for name in names])
-            for encoder, names in seen.items()
-            if encoder.has_unmeasured_images
-        ]
-        if any(rescaled):
-            self.finish_rollout()
-        return any(rescaled)
 
     @abstractmethod
     def improve(self, samples: Samples) -> dict[str, float]:
@@ -273,13 +250,9 @@ class OnPolicyAgent(RolloutAgent):
             "value" in self.actor.extras,
             self.device,
         )
+        self.set_sequence_length(settings.sequence_length)
         if self.recurrent:
-            length = settings.sequence_length or self._SEQUENCE_LENGTH
-            self.sequence_length = min(length, self.learn_step)
             self.episode_state["critic_carry"] = self._predictor.carry
-        elif settings.sequence_length:
-            advice = "Add model=lstm, or leave" if self.can_be_recurrent else "Leave"
-            raise UsageError(f"agent.sequence_length is for a recurrent model. {advice} it out.")
         if self.ranks.count > 1:
             scalers = [*self.policy.encoder.scalers, *self.critic_encoder.scalers]
             pool_statistics([self.value_scaler, self.reward_scaler, *scalers], self.ranks)

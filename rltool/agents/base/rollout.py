@@ -15,6 +15,8 @@ from rltool.spaces import ActionCodec, Layout
 
 Batch = TypeVar("Batch")
 
+_USUAL_SEQUENCE_LENGTH = 16
+
 
 class RolloutAgent(Agent):
     """Builds a policy, and a memory that holds `learn_step` steps of each env or grows to more.
@@ -57,6 +59,16 @@ class RolloutAgent(Agent):
             )
 
     @classmethod
+    def check_memory_size(cls, settings: Any, components: Components) -> None:
+        """For an algorithm whose memory holds one rollout, and never more."""
+        size, asked = setting_of(components.memory, "memory_size"), settings.learn_step
+        if size and asked and size != asked:
+            raise UsageError(
+                f"{cls.__name__}'s memory holds one rollout, so memory.memory_size ({size}) must "
+                f"equal agent.learn_step ({asked}). Set agent.learn_step alone."
+            )
+
+    @classmethod
     def usual_learn_step(cls, num_envs: int) -> int:
         return max(cls.shortest_rollout, cls.rollout_timesteps // num_envs)
 
@@ -72,6 +84,13 @@ class RolloutAgent(Agent):
     def _build_networks(self, head: Head) -> None:
         self.set_policy(head)
 
+    def set_sequence_length(self, asked: int | None) -> None:
+        if self.recurrent:
+            self.sequence_length = min(asked or _USUAL_SEQUENCE_LENGTH, self.learn_step)
+        elif asked:
+            advice = "Add model=lstm, or leave" if self.can_be_recurrent else "Leave"
+            raise UsageError(f"agent.sequence_length is for a recurrent model. {advice} it out.")
+
     def prepare(self, n_steps: int) -> None:
         """Makes room, so that no step is overwritten before it has been learned from."""
         if (needed := self.memory.steps + n_steps) > self.memory.memory_size:
@@ -83,6 +102,22 @@ class RolloutAgent(Agent):
         if is_idle := not all(self.ranks.each(len(self.memory))):
             self.memory.clear()
         return is_idle
+
+    def drop_misscaled_rollout(self) -> bool:
+        """Whether the first rollout showed an image to be no picture, and only served to scale it.
+
+        Weights that had learned from its faint values would meet a hundred times those next.
+        """
+        memory, columns = self.memory, self.columns
+        seen = {self.policy.encoder: columns.observation, self.critic_encoder: columns.of_critic}
+        rescaled = [
+            encoder.measure_images([memory[name][memory["valid"]] for name in names])
+            for encoder, names in seen.items()
+            if encoder.has_unmeasured_images
+        ]
+        if any(rescaled):
+            self.finish_rollout()
+        return any(rescaled)
 
     def minibatches(self, batch_size: int | None = None) -> Minibatches:
         """Of the rollout in the memory. None, or more than a rollout has, makes one of it all."""

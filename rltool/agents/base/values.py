@@ -1,7 +1,7 @@
 """What an on-policy critic predicts for the steps of a rollout, before any learning from them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +26,12 @@ class Predictions(NamedTuple):
     carries: Tensor | None  # what a recurrent critic remembered before each step
 
 
+def _last_output(output: Tensor, seen: Sequence[Tensor]) -> Tensor:
+    return output[:, -1]
+
+
 class ValuePredictor:
-    """The value is the network's last output. `carry` is a recurrent one's, between rollouts.
+    """`value_in` finds the value in the network's output. `carry` is kept between rollouts.
 
     With `is_stored`, the policy's own network gave the values as it acted, and the memory has them.
     """
@@ -40,7 +44,9 @@ class ValuePredictor:
         rows: int,
         is_stored: bool,
         device: torch.device,
+        value_in: Callable[[Tensor, Sequence[Tensor]], Tensor] = _last_output,
     ) -> None:
+        self._value_in = value_in
         self._critic, self._encoder, self._rows, self._is_stored = critic, encoder, rows, is_stored
         self.carry = torch.zeros(rows, carry_size_of(critic), device=device)
         self._compiled_values = backend.compile(self._values)
@@ -86,11 +92,11 @@ class ValuePredictor:
     def _values(self, seen: Sequence[Tensor], carry: Tensor | None) -> dict[str, Tensor]:
         first = torch.zeros(1, len(seen[0]), dtype=torch.bool, device=seen[0].device)
         output, _ = run_network(self._critic, self._encoder(seen), first, carry)
-        return {"value": output[:, -1]}
+        return {"value": self._value_in(output, seen)}
 
     @torch.no_grad()
     def _step(self, first: Tensor, seen: Sequence[Tensor]) -> dict[str, Tensor]:
         before = self.carry.clone()
         output, after = run_network(self._critic, self._encoder(seen), first[None], before)
         self.carry.copy_(after)
-        return {"value": output[:, -1], "carry_before": before, "carry_after": after}
+        return {"value": self._value_in(output, seen), "carry_before": before, "carry_after": after}

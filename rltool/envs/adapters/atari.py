@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from ale_py import Action
 from ale_py.vector_env import AtariVectorEnv
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, Discrete
@@ -12,10 +13,14 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from rltool.envs.factory.rendering import made_to_render
+from rltool.envs.factory.settings import EnvSettings
 from rltool.errors import UsageError
 from rltool.settings import Count, Fraction, Natural, complete_arguments, convert
 
 _FRAMES_PER_STEP = 4
+# The usual wrappers spend two steps too. Sticky actions swallow one frame in four, and eight
+# frames once in 65,536 times.
+_STEPS_OF_FIRE = 2
 
 _SET_ELSEWHERE = {
     "game": "The id names the game.",
@@ -40,8 +45,17 @@ _RANGES = {  # ALE checks few of them, and its C++ does not survive the rest
 
 
 def make_atari(
-    spec: EnvSpec, num_envs: int, frames: int, time_limit: int | None, kwargs: dict[str, Any]
+    spec: EnvSpec, num_envs: int, settings: EnvSettings, threads: int | None
 ) -> "AtariGames":
+    kwargs = ({"num_threads": threads} if threads else {}) | settings.kwargs
+    time_limit = settings.max_episode_steps
+    if settings.frame_size:
+        sides = dict.fromkeys(("img_height", "img_width"), settings.frame_size)
+        for key in kwargs.keys() & sides:
+            raise UsageError(
+                f"env.frame_size and env.kwargs.{key} set the same size. Leave one of them out."
+            )
+        kwargs |= sides
     for key in kwargs.keys() & _SET_ELSEWHERE.keys():
         raise UsageError(f"env.kwargs.{key} cannot be set on Atari. {_SET_ELSEWHERE[key]}")
     if time_limit and "max_num_frames_per_episode" in kwargs:
@@ -63,17 +77,26 @@ def make_atari(
         arguments[key] = convert(arguments[key], hint, f"env.kwargs.{key}")
     if time_limit:
         arguments["max_num_frames_per_episode"] = time_limit * arguments["frameskip"]
-    return AtariGames(**arguments | {"stack_num": frames, "reward_clipping": False})
+    fixed = {"stack_num": settings.frame_stack or 4, "reward_clipping": False}
+    return AtariGames(settings.presses_fire(), **arguments | fixed)
 
 
 class AtariGames(AtariVectorEnv):
-    """Reset row by row, because ALE's same-step mode loses the last `info` of a game."""
+    """Reset row by row, because ALE's same-step mode loses the last `info` of a game.
+
+    With `auto_fire`, FIRE takes the place of a game's first actions, and of the first after a lost
+    life. ALE's vector env cannot step one game alone, so these count as the agent's steps.
+    """
 
     takes_seed_list = True
     state_is_kept_in = "ALE's emulators"
 
-    def __init__(self, **arguments: Any) -> None:
+    def __init__(self, auto_fire: bool = False, **arguments: Any) -> None:
         super().__init__(**arguments)
+        has_fire = Action.FIRE in self.ale.get_action_set()
+        self._steps_of_fire = _STEPS_OF_FIRE if auto_fire and has_fire else 0
+        self._fire = np.float32([0, 0, 1]) if self.continuous else 1  # second in every action set
+        self._lives, self._fire_left = np.zeros((2, self.num_envs), np.int64)
         self._arguments = arguments
         self._screen: gymnasium.Env[Any, Any] | None = None
         self.autoreset_mode = AutoresetMode.DISABLED
@@ -110,12 +133,20 @@ class AtariGames(AtariVectorEnv):
             self._screen.reset()
         seed = np.array(seed) if isinstance(seed, list) else seed
         frames, info = super().reset(seed=seed, options=options)
+        self._fire_left[(options or {}).get("reset_mask", slice(None))] = self._steps_of_fire
+        self._lives[:] = info["lives"]
         return frames.reshape(self.observation_space.shape), info
 
     def step(self, actions: np.ndarray) -> Any:
+        if (firing := self._fire_left > 0).any():
+            actions = actions.copy()
+            actions[firing] = self._fire
+            self._fire_left[firing] -= 1
         if self._screen:
             self._screen.step(actions[0])
         frames, reward, terminated, truncated, info = super().step(actions)
+        self._fire_left[info["lives"] < self._lives] = self._steps_of_fire
+        self._lives[:] = info["lives"]
         del info["env_id"]  # it would be logged as a number of the episode
         return frames.reshape(self.observation_space.shape), reward, terminated, truncated, info
 

@@ -57,13 +57,8 @@ def make_env(
     count = settings.num_envs or usual
     if atari := is_atari(creator.source):
         env = _make_atari(settings, creator.source, count, render_mode, cores)
-    elif settings.frame_stack is not None:
-        raise UsageError(
-            f"env.frame_stack is for Atari games, and {settings.id} is none. For a history of "
-            "observations use the wrapper FrameStackObservation, or with an off-policy agent "
-            "memory=frames."
-        )
     else:
+        settings.refuse_atari_settings()
         with ExitStack() as opened:  # a copy may hold a port or a device
             env = _make_copies(settings, creator, count, render_mode, cores or 1, opened)
             opened.pop_all()
@@ -112,9 +107,7 @@ def _make_atari(
                 f"{wrapper.name} wraps single envs, and {spec.id} is a vector env that has the "
                 "standard preprocessing already. Leave it out, or use a vector wrapper."
             )
-    frames = settings.frame_stack or 4
-    kwargs = ({"num_threads": min(count, cores)} if cores else {}) | settings.kwargs
-    games = make_atari(spec, count, frames, settings.max_episode_steps, kwargs)
+    games = make_atari(spec, count, settings, threads=cores and min(count, cores))
     if render_mode:
         games.show(render_mode)
     return VectorEnvs(_wrap(games, settings))

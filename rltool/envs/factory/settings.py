@@ -58,6 +58,10 @@ class EnvSettings(Settings):
     """[low,high], for continuous actions whose space has no bounds."""
     frame_stack: Count | None = None
     """Atari only: the frames in an observation, by default 4."""
+    frame_size: Count | None = None
+    """Atari only: the pixels on each side of a frame, by default 84."""
+    auto_fire: bool | None = None
+    """Atari only: presses FIRE as a game starts and after a lost life. On by default."""
     clip_rewards: bool | None = None
     """Learn from the sign of each reward; scores stay raw. By default on for Atari only."""
     terminal_on_life_loss: bool | None = None
@@ -174,6 +178,27 @@ class EnvSettings(Settings):
                 f"env.exclusive=true allows one copy of {self.id}, and env.num_envs is {count}. "
                 "Set env.num_envs=1"
             )
+
+    def presses_fire(self) -> bool:
+        """On Atari. Whoever turns ALE's own opening press off wants none of rltool's either."""
+        if self.auto_fire is None:
+            return bool(self.kwargs.get("use_fire_reset", True))
+        return self.auto_fire
+
+    def refuse_atari_settings(self) -> None:
+        """For an env that is no Atari game."""
+        advice = {
+            "frame_stack": "For a history of observations use the wrapper FrameStackObservation, "
+            "or with an off-policy agent memory=frames.",
+            "frame_size": "Name a game, as in env=PongNoFrameskip-v4, or resize another env's "
+            "images with the wrapper ResizeObservation.",
+            "auto_fire": "Leave it out.",
+        }
+        for name in advice:
+            if getattr(self, name):
+                raise UsageError(
+                    f"env.{name} is for Atari games, and {self.id} is none. {advice[name]}"
+                )
 
     def choice_for_plain_envs(self) -> str | None:
         """The setting, as typed, that only single envs can take."""

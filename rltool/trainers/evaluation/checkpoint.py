@@ -8,6 +8,7 @@ from rltool.envs import BatchedEnv, EnvSettings, canonical_env_id
 from rltool.envs.factory.making import RenderMode
 from rltool.errors import UsageError
 from rltool.policy.shipping.loading import Opened
+from rltool.runs.upgrades import under_atari_protocol_of
 from rltool.storage import build_nested
 from rltool.storage.eval_env import evaluated_env, merged, names_another_env
 from rltool.storage.flat import flatten
@@ -19,6 +20,8 @@ from rltool.trainers.evaluation.env import describe_changes, make_env_for_seed, 
 _OF_THE_POLICY = (
     "wrappers",
     "frame_stack",
+    "frame_size",
+    "auto_fire",
     "action_bounds",
     "action_masks",
     "ignore_keys",
@@ -32,6 +35,7 @@ def make_env_for(
     """The run's env but for the settings in `given`, and in words which env that is."""
     checkpoint = opened.checkpoint
     trained_on = checkpoint.description.get("env") or {}
+    trained_on = under_atari_protocol_of(trained_on, trained_on)
     changes = (checkpoint.description.get("eval_env") or {}) if uses_eval_env else {}
     if not trained_on and "id" not in given:
         raise UsageError(f"{checkpoint.path} does not say which env it is for. Add env=ID.")

@@ -179,8 +179,9 @@ def _complete_env(
     check_plain(wrappers, "env.wrappers")
     env = replace(env, id=canonical_env_id(env.id), wrappers=wrappers)
     keeps_history = any(_keeps_history(choice.entry.memory) for choice in choices)
-    if env.frame_stack is None and keeps_history and is_atari(find_env(env.id, env.wrapper)):
-        env.frame_stack = 1
+    if is_atari(find_env(env.id, env.wrapper)):
+        env.frame_stack = env.frame_stack or (1 if keeps_history else None)
+        env.auto_fire = env.presses_fire()  # stated, so that it differs from a run that had none
     groups, least_envs = None if made is None else made.groups, 1
     if env.exclusive:
         return groups, _with_exclusive_count(env, len(choices), made)

@@ -1,0 +1,2 @@
+# DQN that learns quantiles of the return
+_target_: rltool.agents.QRDQN

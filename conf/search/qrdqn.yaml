@@ -1,0 +1,2 @@
+# The same as DQN's
+defaults: [dqn]
