@@ -34,7 +34,7 @@ from rltool.settings import Count, convert
 from rltool.spaces import ActionCodec, Layout
 from rltool.storage.checkpoints import Checkpoint
 
-_FOR_EACH_PPO = {*KINDS, "recurrent", "device", "backend"}
+_FOR_EACH_PPO = {*KINDS, "recurrent", "device", "backend", "precision"}
 
 
 @dataclass(kw_only=True)

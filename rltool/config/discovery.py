@@ -21,7 +21,7 @@ from rltool.trainers.setup.config import RunSettings
 # Components are settled for an env: of discrete actions, continuous ones, or discrete states.
 _SAMPLE_ENVS = ("CartPole-v1", "Pendulum-v1", "FrozenLake-v1")
 _COMPONENTS = ("model", "memory", "noise", "scheduler")
-_TOP_LEVEL = ("seed", "device", "backend", "threads", "trust")
+_TOP_LEVEL = ("seed", "device", "backend", "precision", "threads", "trust")
 _BOOLEAN = ["true", "false"]
 
 

@@ -9,9 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rltool.errors import UsageError
-from rltool.settings import Count
+from rltool.settings import Count, convert
 
-Architecture = Literal["auto", "nature", "small", "light", "tiny"] | Sequence[Sequence[Count]]
+_Name = Literal["auto", "nature", "small", "light", "tiny"]
+_Layers = Sequence[Sequence[Count]]
+Architecture = _Name | _Layers
 LayerNorms = Literal["none", "units", "all"]
 ImageShape = tuple[int, int, int]  # channels, height and width
 
@@ -107,9 +109,11 @@ class TowerDesign:
         return nn.Sequential(*layers, nn.ReLU())
 
     def _name_for(self, shape: ImageShape) -> str | None:
-        if self.architecture == "auto":
-            return "nature" if min(shape[1:]) >= _SMALLEST_FOR_NATURE else "small"
-        return self.architecture if isinstance(self.architecture, str) else None
+        if not isinstance(self.architecture, str):
+            return None
+        if (name := convert(self.architecture, _Name, "model.architecture")) != "auto":
+            return name
+        return "nature" if min(shape[1:]) >= _SMALLEST_FOR_NATURE else "small"
 
     def _convolutions(self, name: str | None, shape: ImageShape) -> list[Convolution]:
         if name == "small":
@@ -117,12 +121,13 @@ class TowerDesign:
             return [Convolution(16, 3, 1, 1), *[Convolution(32, 3, 2, 1)] * halvings]
         if name is not None:
             return _NAMED[name]
-        if not self.architecture or any(len(layer) != 3 for layer in self.architecture):
+        layers = convert(self.architecture, _Layers, "model.architecture")
+        if not layers or any(len(layer) != 3 for layer in layers):
             raise UsageError(
                 "model.architecture takes a name, or [filters,size,stride] for each convolution, "
                 f"as in 'model.architecture=[[16,8,4],[32,4,2]]'. It got {self.architecture}."
             )
-        return [Convolution(*map(int, layer)) for layer in self.architecture]
+        return [Convolution(*layer) for layer in layers]
 
     def _first(self, channels: int, layer: Convolution) -> nn.Conv2d:
         frames = self.motion_frames

@@ -1,14 +1,16 @@
 """Where a policy runs: fixed rules on the model and the hardware, never timings."""
 
 import os
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import nn
 
 from rltool.backends import Backend, make_backend
+from rltool.backends.bfloat16 import LARGE_LAYER, Bfloat16Backend
 from rltool.errors import UsageError
-from rltool.models import CNN
+
+Precision = Literal["float32", "bfloat16"]
 
 # Below this many weights, launching GPU kernels or waking threads costs more than it saves.
 _LARGE = 500_000
@@ -45,6 +47,19 @@ def choose_backend(name: str, device: torch.device, *modules: Any) -> Backend:
     return make_backend(name, device, next(filter(None, map(_obstacle, modules)), None))
 
 
+def choose_bfloat16(name: str, device: torch.device, *modules: Any) -> Backend:
+    """As `choose_backend`. A network that is yet to be built may turn out large."""
+    built = [each for each in modules if isinstance(each, nn.Module)]
+    layers = [part for each in built for part in each.modules() if isinstance(part, nn.Linear)]
+    is_any_large = any(layer.weight.numel() >= LARGE_LAYER for layer in layers)
+    if len(built) == len(modules) and not (is_any_large or any(map(_has_convolutions, built))):
+        raise UsageError(
+            f"precision=bfloat16 is for convolutions and layers of {LARGE_LAYER:,} weights or "
+            "more, and this model has neither. Leave it out."
+        )
+    return Bfloat16Backend(name, device)
+
+
 def _obstacle(module: Any) -> str | None:
     """Why the module should not be captured, if there is a reason."""
     if getattr(module, "capturable", False):
@@ -57,7 +72,5 @@ def _obstacle(module: Any) -> str | None:
     return next(filter(None, map(_obstacle, parts)), None)
 
 
-def _has_convolutions(module: Any) -> bool:
-    if not isinstance(module, nn.Module):
-        return module is CNN
+def _has_convolutions(module: nn.Module) -> bool:
     return any(isinstance(part, nn.Conv1d | nn.Conv2d | nn.Conv3d) for part in module.modules())

@@ -34,6 +34,7 @@ _LATER_SETTINGS: dict[str, list[Any]] = {
     "model.residual_blocks": [0],
     "model.role": [None],
     "model.unit_weights": [False],
+    "precision": ["float32"],
     "trainer.check_metrics": [True],
     "trainer.metric": ["return"],
     "trainer.metric_goal": ["max"],

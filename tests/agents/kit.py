@@ -9,9 +9,9 @@ from rltool.rollouts import collect_rollouts
 from rltool.trainers import SequentialTrainer
 
 ON_POLICY = ["PPO", "A2C", "TRPO"]
-DISCRETE = [*ON_POLICY, "CEM", "DQN", "DDQN", "QLearning", "SARSA"]
+DISCRETE = [*ON_POLICY, "CEM", "DQN", "DDQN", "Rainbow", "QRDQN", "PQN", "QLearning", "SARSA"]
 CONTINUOUS = [*ON_POLICY, "CEM", "RPO", "DDPG", "TD3", "SAC", "TQC", "CrossQ", "XQC"]
-OFF_POLICY = ["DQN", "DDQN", "DDPG", "TD3", "SAC", "TQC", "CrossQ", "XQC"]
+OFF_POLICY = ["DQN", "DDQN", "Rainbow", "QRDQN", "DDPG", "TD3", "SAC", "TQC", "CrossQ", "XQC"]
 TABULAR = ["QLearning", "SARSA"]
 
 _REPLAY = {"learning_starts": 32, "batch_size": 16, "memory": {"memory_size": 500}}
@@ -19,6 +19,7 @@ _SMALL = {
     "PPO": {"learn_step": 32, "epochs": 2, "batch_size": 32},
     "RPO": {"learn_step": 32, "epochs": 2, "batch_size": 32},
     "TRPO": {"learn_step": 32, "epochs": 2, "batch_size": 32},
+    "PQN": {"learn_step": 32, "epochs": 2, "batch_size": 32},
     "CEM": {"episodes": 4},
     **dict.fromkeys(OFF_POLICY, _REPLAY),
 }

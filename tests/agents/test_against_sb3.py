@@ -38,7 +38,7 @@ def assert_same(pairs, atol=2e-6):
 
 
 def peer(name, env, **options):
-    library = sb3_contrib if name in ("TQC", "CrossQ") else sb3
+    library = sb3_contrib if name in ("TQC", "CrossQ", "QRDQN") else sb3
     model = getattr(library, name)("MlpPolicy", env, device="cpu", **options)
     model.set_logger(Logger(None, []))
     return model
@@ -122,10 +122,9 @@ def replaying(name, env_id, backend, ours, theirs):
     model = peer(
         name,
         env,
-        policy_kwargs={"net_arch": [16, 16]},
         learning_rate=1e-3,
         buffer_size=10,
-        **theirs,
+        **theirs | {"policy_kwargs": {"net_arch": [16, 16], **theirs.get("policy_kwargs", {})}},
     )
     collect_rollouts(agent, env, 200)
     batch = agent.memory.sample(1, BATCH, np.random.default_rng(0), 0.99)
@@ -145,6 +144,28 @@ def set_targets_apart(targets):
     generator = torch.Generator().manual_seed(0)
     for weight in targets.parameters():
         weight += 0.1 * torch.randn(weight.shape, generator=generator)
+
+
+def test_qrdqn(backend):
+    policy = {"n_quantiles": 25, "optimizer_class": torch.optim.Adam}
+    theirs = {"policy_kwargs": policy, "max_grad_norm": 10}
+    agent, model, batch = replaying("QRDQN", "CartPole-v1", backend, {}, theirs)
+    set_targets_apart(agent.targets)
+    pairs = []
+    for ours, net in [(agent.q, model.quantile_net), (agent.target_q, model.quantile_net_target)]:
+        *hidden, weight, bias = pair_up(ours.networks[0], net)
+        # Their outputs run through the actions within each quantile, and ours the other way.
+        by_action = [
+            (own.unflatten(0, (2, 25)), other.unflatten(0, (25, 2)).transpose(0, 1))
+            for own, other in (weight, bias)
+        ]
+        pairs += [(own.detach(), other.detach()) for own, other in [*hidden, *by_action]]
+    copy_over(pairs)
+    for _ in range(3):
+        loss = agent.update(batch)["loss/total"]
+        model.train(1, BATCH)
+        assert loss.item() == pytest.approx(model.logger.name_to_value["train/loss"], rel=1e-4)
+    assert_same(pairs)
 
 
 def test_dqn(backend):

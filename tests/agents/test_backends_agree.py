@@ -75,6 +75,10 @@ CASES = ON_POLICY | {
     "crossq": ("CrossQ", BOX, {}),
     "xqc": ("XQC", BOX, {}),
     "dqn-quantile": ("DQN", None, {"critic_head": "quantile", "weight_decay": 0.1}),
+    "rainbow": ("Rainbow", "masked", {}),
+    "qrdqn": ("QRDQN", ACTIONS["multi-categorical"], {}),
+    "pqn": ("PQN", "masked", {"dueling": True}),
+    "pqn-recurrent": ("PQN", None, {"recurrent": True}),
 }
 
 

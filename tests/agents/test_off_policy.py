@@ -185,7 +185,7 @@ def test_tables_reach_the_known_answer(agent_class, epsilon, expected, num_envs)
     ("name", "actions", "options", "message"),
     [
         ("DQN", BOX, {}, "would fit: a2c, cem, crossq, ddpg, ppo, rpo, sac, td3, tqc, trpo, xqc"),
-        ("SAC", None, {}, "would fit: a2c, cem, ddqn, dqn, ppo, trpo"),
+        ("SAC", None, {}, "would fit: a2c, cem, ddqn, dqn, ppo, pqn, qrdqn, rainbow, trpo"),
         ("QLearning", None, {}, "discrete observations"),
         ("DQN", spaces.MultiBinary(20), {}, "1,048,576 are too many"),
         ("DQN", None, {"noise": "rltool.noises.GaussianNoise"}, "noise=epsilon_greedy"),

@@ -54,6 +54,10 @@ CASES = {
     ),
     "dqn-categorical": ("DQN", False, 5000, REPLAY | CATEGORICAL | {"tau": 0.1}),
     "dqn-quantile": ("DDQN", False, 5000, REPLAY | QUANTILE | {"tau": 0.1, "dueling": True}),
+    "rainbow": ("Rainbow", False, 5000, REPLAY | {"tau": 0.1}),
+    "qrdqn": ("QRDQN", False, 5000, REPLAY | {"tau": 0.1, "atoms": 8}),
+    "pqn": ("PQN", False, 6000, ROLLOUTS),
+    "pqn-lstm": ("PQN", False, 6000, ROLLOUTS | RECURRENT),
     "td3-quantile": ("TD3", True, 4000, ACTOR_CRITIC | QUANTILE),
     "sac-categorical-batch-norm": (
         "SAC",

@@ -43,7 +43,7 @@ def test_batch_norm_is_pytorchs():
 
 
 @pytest.mark.parametrize("backend", ["eager", "native"])
-@pytest.mark.parametrize("name", ["DQN", "SAC", "TD3", "TQC"])
+@pytest.mark.parametrize("name", ["DQN", "Rainbow", "QRDQN", "SAC", "TD3", "TQC"])
 def test_targets_follow_batch_statistics(name, backend):
     agent = trained(name, model=BATCH_NORM, tau=1.0, backend=backend)
     network = agent.q.networks[0]
@@ -69,6 +69,7 @@ def test_targets_with_the_critics_weights_give_what_the_critics_train_on(name):
             (name, "batch")
             for name in ("PPO", "A2C", "TRPO", "CEM", "DQN", "SAC", "TD3", "TQC", "XQC")
         ),
+        *((name, "batch") for name in ("Rainbow", "QRDQN", "PQN")),
         ("PPO", "renorm"),
         ("CrossQ", "renorm"),
     ],
@@ -83,8 +84,9 @@ def test_with_batch_norm_an_action_is_the_same_alone_and_in_a_batch(name, norm, 
     np.testing.assert_allclose(policy.sample(observations), alone, atol=1e-5)
 
 
-def test_batch_norm_is_exported_with_its_statistics(tmp_path):
-    assert_file_acts_as(trained("SAC", model=BATCH_NORM).policy, tmp_path / "policy.onnx")
+@pytest.mark.parametrize("name", ["SAC", "Rainbow", "PQN"])
+def test_batch_norm_is_exported_with_its_statistics(name, tmp_path):
+    assert_file_acts_as(trained(name, model=BATCH_NORM).policy, tmp_path / "policy.onnx")
 
 
 @pytest.mark.parametrize("backend", ["eager", "native"])

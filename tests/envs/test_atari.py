@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rltool.config.jobs import compose_job
 from rltool.envs import EnvSettings, make_env
 from rltool.errors import UsageError
 from rltool.trainers.evaluation.env import make_evaluation_env
@@ -78,6 +79,49 @@ def test_a_seed_repeats_a_game_whatever_the_threads():
     assert np.array_equal(screens(1), screens(2))
 
 
+@pytest.mark.parametrize("name", ["ALE/Breakout-v5", "BreakoutNoFrameskip-v4"])
+@pytest.mark.parametrize("kwargs", [{}, {"continuous": True}])
+def test_a_player_who_never_fires_plays_the_game_to_its_end(name, kwargs):
+    with make_env(EnvSettings(id=name, frame_size=8, kwargs=kwargs)) as env:
+        assert env.reset(seed=0)[0].shape == (1, 4, 8, 8)
+        still = zeros(env) - (1 if kwargs else 0)
+        ended = [episode for _ in range(270) for episode in env.step(still).episodes]
+    assert [episode.numbers["lives"] for episode in ended] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "always"),
+    [({}, True), ({"auto_fire": False}, False), ({"kwargs": {"use_fire_reset": False}}, False)],
+)
+def test_the_opening_fire_launches_the_ball_under_sticky_actions(settings, always):
+    with make_env(EnvSettings(id="ALE/Breakout-v5", **settings), 12) as env:
+        env.reset(seed=0)
+        for _ in range(35):
+            env.step(zeros(env))
+        assert (env.info["lives"] < 5).all() == always
+
+
+@pytest.mark.parametrize("game", ["ALE/Pong-v5", "PongNoFrameskip-v4"])
+@pytest.mark.parametrize("agent", ["ppo", "dqn", "ddqn", "qrdqn", "rainbow", "pqn"])
+def test_both_kinds_of_id_get_the_atari_presets(agent, game):
+    config = compose_job([f"agent={agent}", f"env={game}"]).config
+    assert config["trainer"]["timesteps"] == 10_000_000
+    if agent not in ("ppo", "pqn"):
+        assert config["env"]["frame_stack"] == 1
+        assert config["memory"]["max_size"] * 84 * 84 < 2.2e9
+
+
+def test_the_quick_recipe_keeps_its_settings_on_any_game():
+    env = compose_job(["experiment=atari-quick", "env=BreakoutNoFrameskip-v4"]).config["env"]
+    assert (env["num_envs"], env["frame_size"], env["auto_fire"]) == (16, 64, True)
+
+
+@pytest.mark.parametrize("setting", [{"frame_size": 64}, {"auto_fire": True}])
+def test_ataris_settings_are_refused_elsewhere(setting):
+    with pytest.raises(UsageError, match="is for Atari games, and CartPole-v1 is none"):
+        make_env(EnvSettings(id="CartPole-v1", **setting))
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -87,6 +131,7 @@ def test_a_seed_repeats_a_game_whatever_the_threads():
         ({"kwargs": {"episodic_life": True}}, "Set env.terminal_on_life_loss"),
         ({"kwargs": {"reward_clipping": True}}, "Set env.clip_rewards"),
         ({"kwargs": {"noop_mx": 2}}, "Did you mean noop_max"),
+        ({"kwargs": {"img_width": 32}, "frame_size": 64}, "set the same size"),
         ({"kwargs": {"frameskip": 0}}, "frameskip must be 1 or more"),
         ({"kwargs": {"grayscale": False}}, "set env.frame_stack=1"),
         ({"kwargs": {"max_num_frames_per_episode": 8}, "max_episode_steps": 2}, "the same limit"),

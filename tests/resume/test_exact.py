@@ -57,6 +57,10 @@ CASES = {
     "dqn prioritized": case("DQN", REPLAY, memory={"priorities": True, "memory_size": 15}),
     "ddqn frames": case("DDQN", REPLAY, memory=FRAMES),
     "dqn in warm-up": case("DQN", REPLAY | {"learning_starts": 70}),
+    "rainbow": case("Rainbow", REPLAY),
+    "qrdqn masks": case("QRDQN", REPLAY | {"atoms": 4}, {"id": TAXI}),
+    "pqn": case("PQN", ROLLOUT, scheduler="Linear"),
+    "pqn gru": case("PQN", ROLLOUT | {"epochs": 1, "sequence_length": 2}, model="GRU"),
     "ddpg": case("DDPG", REPLAY, PENDULUM, noise="OrnsteinUhlenbeckNoise"),
     "tqc": case("TQC", REPLAY, PENDULUM),
     "crossq": case("CrossQ", REPLAY, PENDULUM),
@@ -82,7 +86,7 @@ def test_the_cases_have_every_agent():
     assert named == {each.__name__ for each in shipped()}
 
 
-@pytest.mark.parametrize("backend", ["eager", "auto"])  # which is native, but for convolutions
+@pytest.mark.parametrize("backend", ["eager", "auto"])
 @pytest.mark.parametrize("name", CASES)
 def test_a_resumed_copy_ends_as_the_unbroken_run(name, backend, tmp_path, caplog):
     if "mujoco" in name:

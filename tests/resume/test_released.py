@@ -71,6 +71,26 @@ def test_the_command_that_made_it_knows_it_as_finished(run, capsys):
     assert "finished already" in capsys.readouterr().out
 
 
+def test_an_atari_run_keeps_its_protocol(monkeypatch):
+    atari = pytest.importorskip("rltool.envs.adapters.atari")
+    presses, make = [], atari.AtariGames
+    monkeypatch.setattr(
+        atari, "AtariGames", lambda on, **rest: presses.append(on) or make(on, **rest)
+    )
+    run = shutil.copytree(STORED / "atari", Path("atari"))
+    for command in (
+        f"eval checkpoint={run} episodes=1 max_episode_steps=5",
+        f"eval checkpoint={run} episodes=1 max_episode_steps=5 env=ALE/Breakout-v5",
+        f"train init_from={run} run_dir=next",
+        "eval checkpoint=next episodes=1 max_episode_steps=5",
+        f"train resume={run} trainer.timesteps={store.RESUMED_STEPS}",
+    ):
+        assert main([*command.split(), "trust=true"]) == 0
+    assert set(presses) == {False}
+    assert main(["eval", f"checkpoint={run}", "episodes=1", "env.auto_fire=true"]) == 0
+    assert presses[-1]
+
+
 def test_a_study_goes_on(capsys):
     shutil.copytree(STORED / "study", "study")
     assert main([*store.STUDY.split(), "trials=2"]) == 0

@@ -29,7 +29,7 @@ from rltool.policy.actor import sampling_noise
 from rltool.policy.critic_state import policy_part, split_layout
 from rltool.policy.encoder import Encoder, InputForm
 from rltool.policy.networks import Source, make_network, treated_for
-from rltool.policy.placement import choose_backend, choose_device
+from rltool.policy.placement import Precision, choose_backend, choose_bfloat16, choose_device
 from rltool.schedulers import KLAdaptive, Scheduler
 from rltool.seeding import derive_generator, derive_seed, global_streams_seeded
 from rltool.settings import Count, Fraction, NonNegative, Positive, Settings, convert
@@ -100,6 +100,7 @@ class Agent(Learner):
         scheduler: Spec = None,
         device: str | torch.device = "auto",
         backend: str = "auto",
+        precision: Precision = "float32",
         seed: int | None = None,
         **settings: Any,
     ) -> None:
@@ -138,6 +139,7 @@ class Agent(Learner):
         self._applied_rate = self.settings.learning_rate
         self._learned_at = self._seeded_builds = 0
         self._asked_device, self._asked_backend = device, backend
+        self._precision = convert(precision, Precision, "precision")
         if (head := self.choose_head()) is not None:
             self._build_around(head)
 
@@ -245,7 +247,8 @@ class Agent(Learner):
         self.models.setdefault(role, Model(policy.network)).head = head
         self.device = choose_device(self._asked_device, policy, self._asked_backend)
         networks = [*self.models.values(), *filter(None, [parts.critic_class])]
-        self.backend = choose_backend(self._asked_backend, self.device, *networks)
+        choose = choose_backend if self._precision == "float32" else choose_bfloat16
+        self.backend = choose(self._asked_backend, self.device, *networks)
         policy.to(self.device)
 
         self.critic_input = self._choose_critic_input() if len(self.roles) > 1 else None

@@ -17,15 +17,19 @@ from rltool.backends.eager import EagerStep, as_tensor
 from rltool.backends.native.check import check
 from rltool.backends.native.library import Library, load_library
 from rltool.backends.native.machine import IS_ARM
+from rltool.backends.native.passes import without_dead_code
 from rltool.backends.native.program import Program
 from rltool.backends.native.recorder import record
-from rltool.backends.native.tape import Tape
+from rltool.backends.native.tape import CONVOLUTIONS, Tape
+from rltool.backends.native.windows import multiply_adds
 from rltool.backends.threads import kernel_threads
 from rltool.errors import UsageError
 
 # On Apple's chips PyTorch multiplies large matrices in units that the kernels cannot reach.
 _HAS_MATRIX_UNITS = sys.platform == "darwin" and IS_ARM
 _LARGE_PRODUCTS = 2e6  # multiply-adds for each operation that PyTorch would dispatch
+# A convolution's kernel fills whole vectors with channels. A depthwise one has a single channel.
+_MOST_WASTE, _THIN_CONVOLUTIONS = 4, 5e7  # times the needed multiply-adds; and their number
 
 _form_of = attrgetter("shape", "dtype")
 
@@ -56,8 +60,8 @@ class NativeBackend(Backend):
         name = name_of(function)
         try:
             recording = record(function, arguments)
-            if _HAS_MATRIX_UNITS and not self._strict and _is_mostly_large_products(recording.tape):
-                self.reason = f"PyTorch is faster here for the large products of {name}"
+            if not self._strict and (work := _work_for_pytorch(recording.tape)):
+                self.reason = f"PyTorch is faster here for the {work} of {name}"
                 self._fell_back = True
                 return None
             program = Program(recording, _kernels(), kernel_threads())
@@ -90,10 +94,17 @@ def _load_once() -> Library | Exception:
         return error
 
 
-def _is_mostly_large_products(tape: Tape) -> bool:
-    products = (each for each in tape.instructions if each.kernel == "multiply")
-    work = sum(each.out.size * each.inputs[1].shape[1] for each in products)
-    return work > _LARGE_PRODUCTS * len(tape.instructions)
+def _work_for_pytorch(tape: Tape) -> str | None:
+    """What this tape has so much of that PyTorch would be faster, if anything."""
+    instructions = without_dead_code(tape.instructions)
+    convolutions = [multiply_adds(each) for each in instructions if each.kernel in CONVOLUTIONS]
+    needed, made = (sum(counts[side] for counts in convolutions) for side in (0, 1))
+    if made > max(_MOST_WASTE * needed, _THIN_CONVOLUTIONS):
+        return "convolutions of few channels"
+    products = (each for each in instructions if each.kernel == "multiply")
+    work = needed + sum(each.out.size * each.inputs[1].shape[1] for each in products)
+    is_large = work > _LARGE_PRODUCTS * len(tape.instructions)
+    return "large products" if _HAS_MATRIX_UNITS and is_large else None
 
 
 class _Route:

@@ -51,7 +51,7 @@ def load_library() -> Library:
     from rltool.backends.native.kernels.build import build
 
     logging.getLogger("rltool").warning(
-        "Compiling kernels for this machine. This happens once and takes about 20 seconds."
+        "Compiling kernels for this machine. This happens once and takes about 30 seconds."
     )
     code = build(SYMBOL_PREFIX)
     write_cached(path, code)

@@ -17,7 +17,7 @@ from rltool.envs.factory.registry import find_env, is_atari
 from rltool.envs.groups import Group
 from rltool.errors import UsageError
 from rltool.memories import FrameMemory, RandomMemory
-from rltool.policy.placement import parse_device
+from rltool.policy.placement import Precision, parse_device
 from rltool.rollouts.scopes import check_scopes
 from rltool.runs import RunDirectory
 from rltool.runs.labels import checked_labels
@@ -48,6 +48,8 @@ class RunSettings(AgentSections):
     """auto, cpu, cuda or cuda:N. auto takes a GPU for large or convolutional networks only."""
     backend: Literal["auto", "eager", "native", "cuda_graph"] = "auto"
     """What runs the networks. auto takes native where it can."""
+    precision: Precision = "float32"
+    """bfloat16 rounds the convolutions and large products of learning, on CPUs that have it."""
     threads: Count | None = None
     """The most cores to use, for networks and for envs. By default all."""
     run_dir: str | None = None

@@ -144,6 +144,8 @@ def _make_agent(config: dict[str, Any], env: Any) -> Any:
     components = {kind: config[kind] for kind in KINDS}
     if components.get("critic_model") is None:  # a user's constructor may not take one
         components.pop("critic_model", None)
+    if config["precision"] != "float32":  # nor this
+        settings = {**settings, "precision": config["precision"]}
     return agent_class(
         env.observation_space,
         env.action_space,

@@ -22,6 +22,7 @@ _CHANGEABLE = (
     "trainer",
     "device",
     "backend",
+    "precision",
     "threads",
     "env.step_timeout_s",
     "env.snapshots",

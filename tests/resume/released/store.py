@@ -32,6 +32,8 @@ RUNS = {
     "cnn-floats": f"agent=ppo env=users_envs.py:Prices {_PPO}",
     "cnn-bytes": f"agent=ppo env=users_envs.py:Tiles {_PPO}",
     "mlp-grid": "agent=a2c env=users_envs.py:Prices agent.learn_step=5 model=mlp model.hidden=[4]",
+    "atari": f"env=ALE/Breakout-v5 env.kwargs.img_height=12 env.kwargs.img_width=6 {_PPO} "
+    "model=mlp model.hidden=[1]",
     "table": "agent=q_learning env=FrozenLake-v1 model.initial_value=1.0",
     "team": f"agent=mappo env=mpe2/simple_speaker_listener_v4 {_PPO} model.hidden=[4]",
     "team-snapshot": f"agent=mappo env=users_team.py:Relay {_PPO} model.hidden=[4]",
