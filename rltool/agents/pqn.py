@@ -5,7 +5,7 @@ stable, and its targets are the returns of Q(lambda). It departs from the paper 
 not RAdam, in scaling the rewards, and in running on fewer envs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 @dataclass(kw_only=True)
 class PQNSettings(AgentSettings):
     learning_rate: Positive = 5e-4
+    # With 0.999, all envs ending together after a quiet stretch can jolt the network for good.
+    betas: list[Fraction] = field(default_factory=lambda: [0.9, 0.99])
     learn_step: Count | None = None
     """Steps of each env in a rollout. By default 512 timesteps over all envs, or 16 steps."""
     q_lambda: Fraction = 0.65

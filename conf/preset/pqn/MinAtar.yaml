@@ -6,14 +6,13 @@ defaults:
   - override /preprocessor: none
 
 env:
-  num_envs: 64
+  num_envs: 32
 model:
   architecture: tiny
   image_norm: all
 agent:
-  learn_step: 16
+  learn_step: 32
   epochs: 3
-  learning_rate: 1e-3
 noise:
   final_epsilon: 0.02
 trainer:
