@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import report
-from learning import defaults, matrix, xqc
+from learning import defaults, matrix, pixels, xqc
 from venvs import ROOT
 
 PAGE = ROOT / "docs" / "results.md"
@@ -20,6 +20,12 @@ SECTIONS = {name: partial(matrix.section, name) for name in matrix.SWEEPS} | {
     f"defaults-{agent}": partial(defaults.section, agent) for agent in defaults.TRIALS
 }
 SECTIONS |= {"xqc-mujoco": xqc.mujoco_section, "xqc-dm-control": xqc.dm_control_section}
+SECTIONS |= {
+    "pong": pixels.race_section,
+    "sticky-pong": partial(pixels.game_section, "ALE/Pong-v5"),
+    "breakout": partial(pixels.game_section, "BreakoutNoFrameskip-v4"),
+    "minatar": pixels.minatar_section,
+}
 
 
 def main(words: list[str] | None = None) -> None:

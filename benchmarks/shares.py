@@ -6,12 +6,10 @@ It is the time of the main thread, so work that other cores do meanwhile is not 
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import nullcontext
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from torch.profiler import profile
 
 from measure import arguments_for
 from rltool.backends.native import program
@@ -22,22 +20,17 @@ from rltool.envs.workers import channel
 from rltool.trainers import SequentialTrainer, train
 from workloads import Workload
 
-_TORCH_PRODUCTS = ("aten::mm", "aten::addmm", "aten::convolution", "aten::convolution_backward")
-
 
 def measure_shares(workload: Workload) -> dict[str, float]:
     tune_process()
-    stopwatch, is_eager = _Stopwatch(), workload.network == "nature-cnn"
+    stopwatch = _Stopwatch()
     programs = _time_programs(stopwatch)
-    _time_envs(stopwatch, is_atari=is_eager)
-    with TemporaryDirectory() as folder, profile() if is_eager else nullcontext() as profiler:
+    _time_envs(stopwatch, is_atari=workload.network == "nature-cnn")
+    with TemporaryDirectory() as folder:
         arguments = [*arguments_for(workload), "device=cpu"]
         arguments += ["trainer.eval_max_episode_steps=1", f"run_dir={folder}"]
         train_s = train(compose_job(arguments).config)["train_s"]
     products_s = sum(stopwatch.seconds[each] * _share_of_products(each) for each in programs)
-    if is_eager:
-        events = [each for each in profiler.key_averages() if each.key in _TORCH_PRODUCTS]
-        products_s += sum(each.cpu_time_total for each in events) / 1e6
     env, products = stopwatch.seconds["env"] / train_s, products_s / train_s
     return {"env": env, "products": products, "rest": 1 - env - products}
 
@@ -105,7 +98,8 @@ def _share_of_products(captured: Any) -> float:
         end = start
         for _ in range(int(np.prod(instruction.out.shape[:-2]))):
             end += table[end + 1]
-        others += [] if instruction.kernel.startswith("multiply") else table[start:end].tolist()
+        is_product = instruction.kernel.startswith(("multiply", "convolve"))
+        others += [] if is_product else table[start:end].tolist()
         start = end
     whole_s = _seconds(captured, table)
     return max(0.0, 1 - _seconds(captured, np.array([*others, 0])) / whole_s)

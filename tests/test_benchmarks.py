@@ -188,7 +188,8 @@ def test_every_row_of_the_results_is_a_preset(bench, monkeypatch):
     rows |= {(agent, env) for env, agent in bench.goals.AGENTS.items()}
     presets = Path("conf/preset")
     files = [file.relative_to(presets).with_suffix("").parts for file in presets.rglob("*.yaml")]
-    assert rows == {(agent, "/".join(env)) for agent, *env in files if env != ["ALE"]}
+    of_one_env = [file for file in files if file[1:] not in [("ALE",), ("MinAtar",)]]
+    assert rows == {(agent, "/".join(env)) for agent, *env in of_one_env}
     assert {agent for agent, _ in rows} == {file.stem for file in Path("conf/agent").iterdir()}
     published = bench.published.PUBLISHED
     assert {(agent.lower(), env) for env in published for agent in published[env]} <= rows

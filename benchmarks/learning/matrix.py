@@ -34,6 +34,7 @@ SWEEPS = {
         Sweep("sac,td3", "HalfCheetah-v5", 3),
     ],
     "recent": [Sweep("xqc,tqc,crossq", "Pendulum-v1", 3)],
+    "q-networks": [Sweep("rainbow,qrdqn,pqn", "CartPole-v1", 3)],
     "others": [
         Sweep("ppo", "examples/hidden_velocity.py:HiddenVelocity,dm_control/cartpole-swingup-v0"),
         Sweep("rpo", "Pendulum-v1"),

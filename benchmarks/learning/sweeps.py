@@ -38,7 +38,7 @@ def sweep(
     folder: Path, words: list[str], seed_count: int, episodes: int, eval_interval: int = 0
 ) -> None:
     """A core for each run. Without an interval, only its last policy is evaluated."""
-    _rltool(
+    rltool(
         *("train", "-m", *words, f"seed={','.join(map(str, seeds(seed_count)))}"),
         *("device=cpu", "threads=1", "hydra/launcher=joblib", f"hydra.sweep.dir={folder}"),
         *(f"trainer.eval_interval={eval_interval}", f"trainer.eval_episodes={episodes}"),
@@ -50,7 +50,7 @@ def compare(
 ) -> list[Group]:
     """`pictures` says where the curves go: those against `steps`, and against `seconds`."""
     with TemporaryDirectory() as output:
-        _rltool("compare", str(folder), f"curve={curve}", f"output={output}")
+        rltool("compare", str(folder), f"curve={curve}", f"output={output}")
         groups, runs = (_rows(Path(output, name)) for name in ("groups.csv", "runs.csv"))
         for axis, picture in (pictures or {}).items():
             picture.parent.mkdir(parents=True, exist_ok=True)
@@ -86,7 +86,7 @@ def _rows(file: Path) -> list[dict[str, str]]:
         return [*csv.DictReader(stream)]
 
 
-def _rltool(*words: str) -> None:
+def rltool(*words: str) -> None:
     print(shlex.join(["rltool", *words]), file=sys.stderr)
     if subprocess.run([sys.executable, "-m", "rltool", *words], cwd=ROOT).returncode:
         raise SystemExit("That failed. If a preset or a default has changed, add --fresh.")

@@ -1,6 +1,6 @@
 """The parts of the benchmark. Each offers `jobs(plan)` to measure, and `report(rows)`."""
 
-from sections import backends, long, scaling, shares, solve, speed, targets
+from sections import backends, convolutions, long, scaling, shares, solve, speed, targets
 
 SECTIONS = {
     "speed": speed,
@@ -8,6 +8,7 @@ SECTIONS = {
     "solve": solve,
     "scaling": scaling,
     "backends": backends,
+    "convolutions": convolutions,
     "targets": targets,
     "shares": shares,
 }

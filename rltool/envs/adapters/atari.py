@@ -91,11 +91,11 @@ class AtariGames(AtariVectorEnv):
     takes_seed_list = True
     state_is_kept_in = "ALE's emulators"
 
-    def __init__(self, auto_fire: bool = False, **arguments: Any) -> None:
+    def __init__(self, auto_fire: bool, **arguments: Any) -> None:
         super().__init__(**arguments)
         has_fire = Action.FIRE in self.ale.get_action_set()
         self._steps_of_fire = _STEPS_OF_FIRE if auto_fire and has_fire else 0
-        self._fire = np.float32([0, 0, 1]) if self.continuous else 1  # second in every action set
+        self._fire = [0, 0, 1] if self.continuous else 1  # it is second in every action set
         self._lives, self._fire_left = np.zeros((2, self.num_envs), np.int64)
         self._arguments = arguments
         self._screen: gymnasium.Env[Any, Any] | None = None
@@ -160,7 +160,7 @@ class _Screen(gymnasium.Env[Any, Any]):
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 60 // arguments["frameskip"]}
         self.observation_space = self.action_space = Discrete(1)
         picture = {"grayscale": False, "img_height": 210, "img_width": 160, "stack_num": 1}
-        self._twin = AtariGames(**arguments | picture | {"num_envs": 1, "num_threads": 1})
+        self._twin = AtariGames(False, **arguments | picture | {"num_envs": 1, "num_threads": 1})
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._frames, _ = self._twin.reset(seed=None if seed is None else [seed])

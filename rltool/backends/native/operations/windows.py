@@ -12,7 +12,7 @@ from rltool.backends.native.operations.arithmetic import where
 from rltool.backends.native.operations.movement import cat, constant_pad_nd
 from rltool.backends.native.operations.reductions import sum_
 from rltool.backends.native.operations.registry import lowers
-from rltool.backends.native.tape import Value, channels_last
+from rltool.backends.native.tape import Value, channels_last, channels_last_order
 from rltool.backends.native.windows import Window
 
 Sides = Sequence[int]
@@ -111,7 +111,8 @@ def convolution_backward(
     wanted: Sequence[bool],
 ) -> tuple[Value, Value, Value]:
     window = _window(x.ndim - 2, weight.shape[2:], stride, padding, dilation)
-    for_bias = sum_(grad, [0, *range(2, x.ndim)])
+    # Over the batch first, which reads long runs of memory and which threads can share.
+    for_bias = sum_(sum_(grad.permute(channels_last_order(x.ndim)), 0), range(x.ndim - 2))
     if transposed:
         for_inputs = _convolved(grad, weight, None, x.shape[2:], window, groups)
         return for_inputs, _for_weights(grad, x, window, groups), for_bias

@@ -1,0 +1,7 @@
+# @package _global_
+# The defaults, with a falling rate
+defaults:
+  - override /scheduler: linear
+
+trainer:
+  timesteps: 20000
