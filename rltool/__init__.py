@@ -8,9 +8,11 @@ from rltool.errors import UsageError
 if TYPE_CHECKING:
     from rltool.api.run import Run, open_run
     from rltool.api.training import train
+    from rltool.datasets import load_dataset
     from rltool.policy import load_policy
     from rltool.trainers.callbacks import Callback, LiveRun
     from rltool.trainers.evaluation.judging import evaluate
+    from rltool.trainers.evaluation.recording import record
 
 __version__ = "0.2.0"
 __all__ = [
@@ -19,8 +21,10 @@ __all__ = [
     "Run",
     "UsageError",
     "evaluate",
+    "load_dataset",
     "load_policy",
     "open_run",
+    "record",
     "train",
 ]
 
@@ -30,7 +34,9 @@ _MODULES = {
     "LiveRun": "trainers.callbacks",
     "Run": "api.run",
     "evaluate": "trainers.evaluation.judging",
+    "load_dataset": "datasets",
     "load_policy": "policy",
+    "record": "trainers.evaluation.recording",
     "open_run": "api.run",
     "train": "api.training",
 }

@@ -11,6 +11,8 @@ Goal = Literal["max", "min"]
 Reduction = Literal["last", "sum", "mean", "min", "max"]
 
 RETURN, LENGTH, SUCCESS = "return", "length", "is_success"
+HELD_OUT = "held_out/"  # starts the names of an offline agent's metrics on held-out episodes
+HELD_OUT_LOSS = f"{HELD_OUT}loss"
 _MOST_LISTED = 30
 # Also those that break a line or turn its direction, and the bytes of a name that is not UTF-8.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

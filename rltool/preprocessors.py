@@ -10,6 +10,8 @@ from rltool.settings import Positive, checked
 
 __all__ = ["BoundingRewardScaler", "RewardScaler", "RunningStandardScaler"]
 
+_COUNTLESS = 1e30  # samples, beside which no further one counts
+
 
 class PoolingScaler(nn.Module):
     """Its statistics come from sums, which `total` adds up over a data-parallel run's ranks."""
@@ -49,6 +51,17 @@ class RunningStandardScaler(PoolingScaler):
 
     def inverse(self, scaled: Tensor) -> Tensor:
         return scaled * self.scale + self.mean
+
+    @torch.no_grad()
+    def hold(self) -> None:
+        """No later sample will move the statistics. What has never varied keeps its own units.
+
+        It is part of the state, so it goes with the weights to whoever learns on from them.
+        """
+        self.count.fill_(_COUNTLESS)
+        is_constant = self.running_variance.sqrt() <= 1e-6 * self.running_mean.abs()
+        self.running_variance.masked_fill_(is_constant, 1.0)
+        self.scale.copy_(self.running_variance.sqrt() + self._epsilon)
 
     @torch.no_grad()
     def update(self, values: Tensor) -> None:

@@ -123,7 +123,12 @@ class DQN(OffPolicyAgent):
         super().before_updates()
         interval = self.settings.target_interval or self._TARGET_INTERVAL
         # Until the schedule advances, `_learned_at` is the timestep of the previous updates.
-        if not self.settings.tau and self.timesteps // interval > self._learned_at // interval:
+        is_due = self.timesteps // interval > self._learned_at // interval
+        if self.timesteps == self._learned_at:  # in `learn_from_memory`, where only updates count
+            stood_for = self.updates / self.settings.updates_per_timestep
+            stride = self._UPDATES_BETWEEN_TARGET_CHECKS / self.settings.updates_per_timestep
+            is_due = bool(self._asked_updates) and stood_for % interval < stride
+        if is_due and not self.settings.tau:
             self.targets.follow()
 
     def improve(self, draw: Draw) -> Mapping[str, Array]:

@@ -13,8 +13,9 @@ from torch import Tensor
 from rltool.agents.base.mean_noise import MeanNoiseSettings
 from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
 from rltool.agents.base.samples import Samples
+from rltool.errors import UsageError
 from rltool.functional import clipped_surrogate_loss, clipped_value_loss, masked_mean, standardize
-from rltool.settings import Count, NonNegative, Positive
+from rltool.settings import Count, Natural, NonNegative, Positive
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -42,6 +43,8 @@ class PPOSettings(MeanNoiseSettings, OnPolicySettings):
     """The gradient of all networks together is scaled down to this length."""
     normalize_advantages: bool = True
     """Whether each minibatch's advantages are standardized."""
+    critic_warmup: Natural = 0
+    """For carrying on from a clone: only the critic learns for this many timesteps."""
 
 
 class PPO(OnPolicyAgent):
@@ -59,15 +62,34 @@ class PPO(OnPolicyAgent):
         # A tensor, since a compiled gradient step would keep a number at its first value.
         self._scheduled_clip_range = torch.tensor(self.settings.clip_range, device=self.device)
         self._compiled_step = self.compile_descent(self.losses, self.optimizer)
+        if self.settings.critic_warmup:
+            if self.critic is self.policy.network:
+                raise UsageError("agent.critic_warmup needs agent.shared_network=false.")
+            self._compiled_critic_step = self.compile_descent(self._critic_losses, self.optimizer)
+
+    @classmethod
+    def settings_for_clone(cls, clone: dict[str, Any]) -> dict[str, Any] | None:
+        head = clone["head"]
+        is_bounded = head.get("bounded_mean") or head["_target_"].endswith(".DeterministicHead")
+        gentle = {"critic_warmup": 8192, "learning_rate": 1e-4, "target_kl": 0.02}
+        return gentle | {"bounded_mean": is_bounded, "shared_network": False}
 
     def improve(self, samples: Samples) -> dict[str, float]:
         settings, epochs = self.settings, []
         minibatches = self.minibatches(settings.batch_size)
+        is_warming_up = self.timesteps <= settings.critic_warmup
+        step = self._compiled_critic_step if is_warming_up else self._compiled_step
         for epoch in self.shuffled_epochs(samples, minibatches, settings.epochs):
-            epochs.append(self.finish_epoch(self._compiled_step.scan(epoch)))
-            if settings.target_kl is not None and epochs[-1]["policy/kl"] > settings.target_kl:
+            epochs.append(self.finish_epoch(step.scan(epoch)))
+            if settings.target_kl and epochs[-1].get("policy/kl", 0) > settings.target_kl:
                 break
+        if is_warming_up:  # or the policy's first steps would be many times their usual size
+            self.optimizer.restart()
         return {name: sum(each[name] for each in epochs) / len(epochs) for name in epochs[0]}
+
+    def _critic_losses(self, batch: Samples) -> dict[str, Tensor]:
+        loss = self.value_loss(batch, self.forward(batch)[1])
+        return {"loss/total": loss, "loss/value": loss}
 
     def losses(self, batch: Samples) -> dict[str, Tensor]:
         """`loss/total` of one minibatch, and what is logged beside it."""

@@ -24,7 +24,7 @@ from rltool.models.gaussian import NormalHead
 from rltool.models.modes import adopting_statistics, batch_norms, batch_statistics
 from rltool.optim import Targets
 from rltool.policy.encoder import Features
-from rltool.settings import Count, Positive, Share
+from rltool.settings import Count, Natural, Positive, Share
 from rltool.spaces import ActionCodec, Layout
 
 if TYPE_CHECKING:
@@ -43,6 +43,9 @@ class SoftActorCriticSettings(ReplayActorCriticSettings):
     """Turns state-dependent exploration on, with fresh noise after this many steps."""
     policy_delay_updates: Count = 1
     """Updates of the critics for each of the policy."""
+    critic_warmup: Natural = 0
+    """For carrying on from a clone: the policy acts from the start, and only the critics learn
+    for this many timesteps."""
 
 
 class SoftActorCritic(ReplayActorCritic):
@@ -75,6 +78,14 @@ class SoftActorCritic(ReplayActorCritic):
         self.target_entropy = self.usual_target_entropy() if asked is None else asked
         self._compiled_step = self.backend.compile(self._gradient_step)
 
+    @classmethod
+    def settings_for_clone(cls, clone: dict[str, Any]) -> dict[str, Any] | None:
+        return {"critic_warmup": 5000, "temperature": 0.01}
+
+    @property
+    def starts_at_random(self) -> bool:
+        return not self.settings.critic_warmup
+
     def usual_target_entropy(self) -> float:
         return -self.actions.size
 
@@ -94,6 +105,8 @@ class SoftActorCritic(ReplayActorCritic):
         (count, batch_size), head = draw.shape, self.policy.head
         noises = head.draw(self.generator, (count, 2, batch_size, head.noise_size))
         next_noise, noise = noises.swapaxes(0, 1)
+        if self.timesteps <= self.settings.critic_warmup and self.settings.critic_warmup:
+            return self._compiled_step.scan(draw, next_noise, noise, False)
         delay = self.settings.policy_delay_updates
         return self.scan_with_delay(self._compiled_step, delay, draw, next_noise, noise)
 

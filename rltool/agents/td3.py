@@ -82,6 +82,10 @@ class TD3(ReplayActorCritic):
     def choose_head(self) -> DeterministicHead:
         return self.own_head(DeterministicHead) or DeterministicHead(self.actions)
 
+    def take_clone(self, policy_state: dict[str, Tensor]) -> None:
+        super().take_clone(policy_state)
+        self.targets.follow()
+
     def improve(self, draw: Draw) -> Mapping[str, Array]:
         noise = np.stack([self._smoothing() for _ in range(draw.shape[0])])
         delay = self.settings.policy_delay_updates

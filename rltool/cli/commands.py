@@ -53,6 +53,7 @@ COMMANDS = {
             "resume": "folder",
             "init_from": "path",
             "config": "path",
+            "dataset": "path",
             "tags": _ANY,
             "note": _ANY,
             "hydra.sweep.dir": "folder",
@@ -85,6 +86,17 @@ COMMANDS = {
         borrows="env",
         takes_eval_env=True,
     ),
+    "record": Command(
+        keys={
+            **_OF_A_CHECKPOINT,
+            "policy": ("random",),
+            "replay": "folder",
+            "output": "folder",
+            **dict.fromkeys(["episodes", "seed", "noise", "max_episode_steps"], _ANY),
+            "deterministic": _BOOLEAN,
+        },
+        borrows="env",
+    ),
     "check": Command(keys={"steps": _ANY, "seed": _ANY}, borrows="env", flags=(CONFIG_DIR,)),
     "compare": Command(
         keys={
@@ -116,6 +128,7 @@ COMMANDS = {
             "pool": ("code",),
             "init_from": "path",
             "config": "path",
+            "dataset": "path",
         },
         borrows="run",
         takes_eval_env=True,

@@ -42,9 +42,9 @@ class Display(Watcher):
         say()
 
     def pace(self, progress: Progress) -> list[str]:
-        facts = [f"{progress.timesteps:,} / {self.budget:,} steps"]
+        facts = [f"{progress.timesteps:,} / {self.budget:,} {self.unit}"]
         if progress.steps_per_s > 0:
-            facts.append(f"{progress.steps_per_s:,.0f} steps/s")
+            facts.append(f"{progress.steps_per_s:,.0f} {self.unit}/s")
             if (steps_left := self.budget - progress.timesteps) > 0:
                 facts.append(f"{timedelta(seconds=round(steps_left / progress.steps_per_s))} left")
         return facts

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rltool.cli.output import counted, format_return, print_table, say, say_mean_return, stdout
-from rltool.cli.settings import read_settings
+from rltool.cli.settings import read_settings, take_policy
 from rltool.errors import UsageError
 from rltool.metrics import LENGTH, RETURN, listed, metric_name, printable
 from rltool.storage import write_json
@@ -22,7 +22,7 @@ _OF_A_RUN = ("config.yaml", "summary.json", "metrics.jsonl", "provenance.json", 
 
 def run(arguments: Namespace) -> int:
     settings = read_settings("eval", arguments.words)
-    is_trained, policy = "checkpoint" in settings, _take_policy(settings)
+    is_trained, policy = "checkpoint" in settings, take_policy(settings)
     if (output := settings.pop("output", None)) is not None:
         _check_result_file(output, settings)
     plot, show = settings.pop("plot", None), settings.pop("show", None)
@@ -52,21 +52,6 @@ def run(arguments: Namespace) -> int:
     if plot is not None:
         _plot(settings["trace"], plot, show)
     return 0
-
-
-def _take_policy(settings: dict[str, Any]) -> Path | str:
-    checkpoint, baseline = settings.pop("checkpoint", None), settings.pop("policy", None)
-    if checkpoint is not None and baseline is not None:
-        raise UsageError("checkpoint= and policy= each name what plays. Leave one of them out.")
-    if checkpoint is not None:
-        return Path(checkpoint)
-    name = str(baseline)
-    if name == "random" or ":" in name or name.endswith(".py"):
-        return name
-    raise UsageError(
-        f"policy= takes random or rule.py:function, not {name}. For a trained policy, write "
-        f"checkpoint={name if Path(name).exists() else 'RUN_DIR'}"
-    )
 
 
 def _check_result_file(output: Path, settings: dict[str, Any]) -> None:

@@ -32,10 +32,25 @@ def read_settings(command: str, words: Sequence[str]) -> dict[str, Any]:
             settings[key] = Path(as_path(key, value))
         else:
             settings[key] = _READERS.get(key, _literal)(value)
-    if not settings.keys() & {"checkpoint", "policy"}:
+    if not settings.keys() & {"checkpoint", "policy", "replay"}:
         baseline = ", or policy=random env=ID" if "policy" in keys else ""
         raise UsageError(f"Say which policy: rltool {command} checkpoint=RUN_DIR{baseline}")
     return settings
+
+
+def take_policy(settings: dict[str, Any]) -> Path | str:
+    checkpoint, baseline = settings.pop("checkpoint", None), settings.pop("policy", None)
+    if checkpoint is not None and baseline is not None:
+        raise UsageError("checkpoint= and policy= each name what plays. Leave one of them out.")
+    if checkpoint is not None:
+        return Path(checkpoint)
+    name = str(baseline)
+    if name == "random" or ":" in name or name.endswith(".py"):
+        return name
+    raise UsageError(
+        f"policy= takes random or rule.py:function, not {name}. For a trained policy, write "
+        f"checkpoint={name if Path(name).exists() else 'RUN_DIR'}"
+    )
 
 
 def _tags(text: str) -> object:

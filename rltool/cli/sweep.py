@@ -54,7 +54,7 @@ def _prepare(sweep: Sweep, launcher: Launcher, options: Mapping[str, Any]) -> di
     from rltool.trainers.setup.config import is_made_once, is_one_a_process
     from rltool.trainers.setup.resuming import finished_summary
 
-    envs = [EnvSettings.of(each.job.config["env"]) for each in sweep.jobs]
+    envs = [(env := each.job.config["env"]) and EnvSettings.of(env) for each in sweep.jobs]
     exclusive = [found for each in sweep.jobs if (found := exclusive_setting(each.job.config))]
     if len(exclusive) > 1 and not launcher.runs_here:
         _check_one_at_a_time(exclusive[0], options)
@@ -62,10 +62,11 @@ def _prepare(sweep: Sweep, launcher: Launcher, options: Mapping[str, Any]) -> di
     endings = {}
     for index, (each, env) in enumerate(zip(sweep.jobs, envs, strict=True)):
         with blamed_on(each.varied):
-            if is_one_a_process(env) and len(sweep.jobs) > 1:
+            if env and is_one_a_process(env) and len(sweep.jobs) > 1:
                 launcher.use_each_process_once()
             # Such a config is complete only once its env is made, so the job looks for itself.
-            if not is_made_once(env) and (summary := finished_summary(each.job.config)):
+            is_complete = not (env and is_made_once(env))
+            if is_complete and (summary := finished_summary(each.job.config)):
                 endings[index] = Ending(RunOutcome.of(summary), summary)
     return endings
 

@@ -16,6 +16,7 @@ from rltool.config.sweeps import SweepJob
 from rltool.experiments.sweeping.board import Board, News
 from rltool.experiments.sweeping.launcher import Ending
 from rltool.metrics import Objective
+from rltool.storage.flat import budget_of
 
 _SECONDS_BETWEEN_LINES = 30.0
 _MOST_BARS = 12
@@ -27,7 +28,7 @@ class SweepDisplay:
         self.endings = dict(finished)
         self._started: dict[int, News] = {}
         self._jobs, self._board = jobs, board
-        self._budgets = [each.job.config["trainer"]["timesteps"] for each in jobs]
+        self._budgets = [budget_of(each.job.config["trainer"])[1] for each in jobs]
         self._said: set[str] = set()
         self._began_at = time.monotonic()
         self._next_line_at = self._began_at + _SECONDS_BETWEEN_LINES

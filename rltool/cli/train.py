@@ -9,6 +9,7 @@ from rltool.cli.output import format_return, print_command, print_table, say, sa
 from rltool.config.jobs import Job, compose_job
 from rltool.metrics import LENGTH, RETURN, Objective, printable
 from rltool.storage.endings import with_fields_from_released_text
+from rltool.storage.flat import budget_of
 
 _MOST_METRICS = 10
 
@@ -47,15 +48,16 @@ def report(summary: dict[str, Any], config: dict[str, Any]) -> None:
     say()
     is_interrupted = summary["status"] == "interrupted"
     is_stopped = summary["status"] == "stopped"
+    (setting, budget), unit = budget_of(config["trainer"]), summary.get("unit", "steps")
     if summary.get("skipped"):
-        advice = "" if is_stopped else " A larger trainer.timesteps extends it."
+        advice = "" if is_stopped else f" A larger {setting} extends it."
         say(f"This run is finished already.{advice}")
     if is_stopped:
         say(f"Stopped early: {summary['reason']}.")
     say(
         ("Interrupted after", "bold yellow") if is_interrupted else ("Trained for", "bold green"),
-        f" {summary['timesteps']:,} steps in {summary['train_s']:,.1f} s",
-        f" ({summary['steps_per_s']:,.0f} steps/s, {summary['backend']} backend).",
+        f" {summary['timesteps']:,} {unit} in {summary['train_s']:,.1f} s",
+        f" ({summary['steps_per_s']:,.0f} {unit}/s, {summary['backend']} backend).",
     )
     if summary["mean_return"] is not None:
         if is_interrupted:
@@ -68,13 +70,17 @@ def report(summary: dict[str, Any], config: dict[str, Any]) -> None:
                 "A policy that always takes its likeliest action can get stuck; "
                 "rltool eval samples the actions with deterministic=false."
             )
+    elif "unit" in summary:
+        _report_metrics(summary)
     say(f"Saved in {summary['run_dir']}\n\nNext:")
     if is_interrupted:
         print_command("rltool", "train", f"resume={summary['run_dir']}")
     elif is_stopped:
-        overrides = _to_go_on(summary, config["trainer"]["timesteps"])
+        overrides = _to_go_on(summary, setting, budget)
         print_command("rltool", "train", f"resume={summary['run_dir']}", *overrides)
-    for name in summary.get("agents", [""]):
+    if not config["env"]:
+        print_command("rltool", "export", f"checkpoint={summary['run_dir']}", "output=policy.onnx")
+    for name in summary.get("agents", [""]) if config["env"] else ():
         print_command("rltool", "eval", f"checkpoint={Path(summary['run_dir'], name)}")
     print_command("tensorboard", "--logdir", summary["run_dir"])
 
@@ -93,12 +99,12 @@ def _falls_far_short_of_training(summary: dict[str, Any], config: dict[str, Any]
     return interval[1] < trained and trained - scored > max(abs(trained), abs(scored)) / 3
 
 
-def _to_go_on(summary: dict[str, Any], budget: int) -> list[str]:
+def _to_go_on(summary: dict[str, Any], setting: str, budget: int) -> list[str]:
     """The overrides with which a stopped run goes on."""
     rule = with_fields_from_released_text(summary).get("stop_rule")
     words = [f"{rule}=null"] if rule else []
     if summary["timesteps"] >= budget:
-        words.append(f"trainer.timesteps={2 * summary['timesteps']}")
+        words.append(f"{setting}={2 * summary['timesteps']}")
     return words
 
 

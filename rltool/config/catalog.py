@@ -34,6 +34,8 @@ SUFFIXES = (".yaml", ".yml")
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package; a checkout has it beside.
 PACKAGED = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+# Sections without files, and the setting that a plain word after their name stands for.
+MAIN_KEYS = {"eval_env": "eval_env.id", "dataset": "dataset.path"}
 
 
 class Catalog:

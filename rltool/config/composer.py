@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import Override, OverrideType, ValueType
 from hydra.core.plugins import Plugins
 from omegaconf import DictConfig, OmegaConf
 
-from rltool.config.catalog import GROUPS, SECTIONS, Catalog
+from rltool.config.catalog import GROUPS, MAIN_KEYS, SECTIONS, Catalog
 from rltool.config.choices import LAUNCHER, choose
 from rltool.config.composition import Composition, hydra_errors_explained
 from rltool.config.hydra_internals import DefaultsList, Loader, apply_override, with_value
@@ -31,7 +31,7 @@ from rltool.errors import UsageError, suggest
 from rltool.storage.flat import flatten
 from rltool.storage.key_paths import KeyPart, with_keys_of
 
-_PRIMARY = "config"
+_PRIMARY, _USUAL_ENV = "config", "CartPole-v1"
 # The ends of the keys that decide which values of the layers below still count.
 _DECIDING = ("._target_", ".id", "env.exclusive")
 
@@ -86,8 +86,8 @@ class Composer:
                 options[key] = choose(
                     key, None if override.is_delete() else value, self.options(key)
                 )
-            elif key == "eval_env" and isinstance(value, str):
-                named = replace(override, key_or_group="eval_env.id")
+            elif key in MAIN_KEYS and isinstance(value, str):
+                named = replace(override, key_or_group=MAIN_KEYS[key])
                 settings.append(replace(named, type=OverrideType.FORCE_ADD))
             elif override.is_delete() or self._is_users_group(key):
                 settings.append(override)
@@ -115,6 +115,9 @@ class Composer:
             layers = [each for each in layers if each.group not in set(SECTIONS) - picked]
             under = [without_replaced_sections(saved, [*layers, command_line])]
 
+        # A run on a dataset has an env only if someone has named one, in place of the default.
+        voters = [each for each in [*under, *layers, command_line] if each.group != "env"]
+        names_env = any(each.picks("env") for each in voters) or in_use["env"] != _USUAL_ENV
         is_critic_refused = options.get("critic_model", "") is None
 
         def merged() -> DictConfig:
@@ -122,10 +125,13 @@ class Composer:
             config = OmegaConf.create({"critic_model": None} if is_critic_refused else {})
             for layer in under + layers:
                 config.merge_with(layer.values)
+            if not names_env and _has_dataset(config, plan.config_overrides):
+                _forget_usual_env(config)
             for override in plan.config_overrides:
                 _check_launcher_key(override.key_or_group, config)
                 apply_override(_with_own_keys(override, config), config)
-            _settle_env_id(config, in_use["env"])
+            if names_env or OmegaConf.select(config, "dataset") is None:
+                _settle_env_id(config, in_use["env"])
             return config
 
         def agents_choice(section: str) -> str | None:
@@ -173,6 +179,17 @@ class Composer:
         }
 
 
+def _has_dataset(config: DictConfig, settings: list[Override]) -> bool:
+    typed = [each.value() for each in settings if each.key_or_group in ("dataset", "dataset.path")]
+    return bool(typed[-1] if typed else OmegaConf.select(config, "dataset"))
+
+
+def _forget_usual_env(config: DictConfig) -> None:
+    config.env = {
+        key: value for key, value in as_dict(config).get("env", {}).items() if key != "id"
+    }
+
+
 def _group_override(group: str, option: str | None) -> Override:
     if option is None:
         return Override(OverrideType.DEL, group, None, None)
@@ -204,7 +221,9 @@ def _agents_choice(section: str, config: DictConfig) -> str | None:
 
     if section == "critic_model":  # without a class of its own, it is a changed model
         return OmegaConf.select(config, "model._target_") or _agents_choice("model", config)
-    run = {key: value for key, value in as_dict(config).items() if key in ("agent", "env")}
+    run = {
+        key: value for key, value in as_dict(config).items() if key in ("agent", "env", "dataset")
+    }
     run["trainer"] = {"eval_video": OmegaConf.select(config, "trainer.eval_video", default=False)}
     try:
         return flatten(complete_config(run)).get(f"{section}._target_")

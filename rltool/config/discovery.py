@@ -10,6 +10,7 @@ import gymnasium
 
 from rltool.config.catalog import Catalog
 from rltool.config.vocabulary import Keys, Vocabulary
+from rltool.datasets import DatasetSettings
 from rltool.envs import EnvSettings
 from rltool.errors import UsageError
 from rltool.storage import locate
@@ -34,6 +35,7 @@ def discover_vocabulary() -> Vocabulary:
         for name in (option["_target_"] for option in _options(section))
     }
     env = _of_dataclass(EnvSettings, "env.")
+    env |= _of_dataclass(DatasetSettings, "dataset.")
     env["env.kwargs."] = env.pop("env.kwargs")  # any name may follow
     by_agent = {"": _of_run({}) | env}  # for an agent that fits no sample env, or is the user's
     runs = [

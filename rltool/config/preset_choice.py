@@ -45,6 +45,8 @@ def _agent_target(composition: Composition) -> object:
 
 
 def _first_for(agents: Iterable[object], composition: Composition, catalog: Catalog) -> str | None:
+    if "id" not in composition.config.env:  # as in a run on a dataset alone
+        return None
     name = composition.config.env.id.rpartition(":")[2]  # of file.py:Name and package:Id
     # From the most particular: the user's env file, the env, and a namespace such as ALE.
     envs = [name, name.rpartition("/")[0] or name, *["ALE"] * is_atari_name(name)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from rltool.config.catalog import SECTIONS, Catalog
+from rltool.config.catalog import MAIN_KEYS, SECTIONS, Catalog
 from rltool.config.choices import choose
 from rltool.errors import UsageError
 
@@ -31,8 +31,8 @@ def in_hydras_form(document: dict[Any, Any], catalog: Catalog) -> DictConfig:
                 raise UsageError(f"{key} has no value. Write `{key}: none`, or remove the line.")
         elif key in (*SECTIONS, "preset") and not isinstance(value, dict):
             choices[key] = value
-        elif key == "eval_env" and isinstance(value, str):
-            OmegaConf.update(config, "eval_env.id", value)
+        elif key in MAIN_KEYS and isinstance(value, str):
+            OmegaConf.update(config, MAIN_KEYS[key], value)
         else:
             OmegaConf.update(config, str(key), value)
     config.defaults = includes + [

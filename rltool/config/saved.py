@@ -11,7 +11,8 @@ from rltool.config.layers import Layer, target_key
 from rltool.config.plain import as_dict
 from rltool.envs import canonical_env_id
 from rltool.errors import UsageError
-from rltool.storage import split_file_target
+from rltool.metrics import HELD_OUT
+from rltool.storage import locate, split_file_target
 from rltool.storage.imports import is_same_target
 
 _GO_WITH = {
@@ -72,11 +73,29 @@ def without_replaced_sections(saved: Layer, later: list[Layer]) -> Layer:
         else:
             for replaced in _GO_WITH.get(section, [section]):
                 values.pop(replaced, None)
+    if "updates" in _set_in(values, "trainer") and "agent" not in values:
+        _forget_being_offline(values, named)
     if "eval_env.id" in named:
         evaluated = saved.settings().get("eval_env.id", saved.target("env"))
         if not is_same_target(evaluated, _full_name("env", str(named["eval_env.id"]))):
             values.pop("eval_env", None)
     return Layer(values, file=saved.file)
+
+
+def _set_in(values: Any, section: str) -> set[str]:
+    return {key for key, value in (as_dict(values).get(section) or {}).items() if value is not None}
+
+
+def _forget_being_offline(values: Any, named: dict[str, Any]) -> None:
+    """Another agent starts from an offline run. Only one of that kind goes on with its data."""
+    if getattr(locate(str(named["agent._target_"])), "is_offline", False):
+        return
+    values.pop("dataset", None)
+    judging = ("eval_episodes", "eval_max_episode_steps", "metric", "metric_goal")
+    is_of_data = str(values.trainer.metric).startswith(HELD_OUT)
+    values.trainer = {key: values.trainer[key] for key in judging[: 2 if is_of_data else None]}
+    if "num_envs" in _set_in(values, "env"):
+        values.env.num_envs = None
 
 
 def _full_name(section: str, target: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from rltool.experiments.settings import is_number
-from rltool.metrics import RETURN, Objective
+from rltool.metrics import HELD_OUT, RETURN, Objective
 from rltool.storage.endings import failure_fields, with_fields_from_released_text
 from rltool.storage.summaries import FINISHED
 
@@ -44,7 +44,7 @@ class RunOutcome:
             )
         if status not in FINISHED:
             return cls(None, "unfinished", f"its status is {status}")
-        if RETURN not in metrics:
+        if RETURN not in metrics and not objective.metric.startswith(HELD_OUT):
             return cls(None, "failed", "it has no finite mean_return")
         if (score := objective.value_in(metrics)) is None:
             return cls(None, "failed", f"no episode of its evaluation gave {objective.metric}")

@@ -1,6 +1,7 @@
 """What a run is scored on, which decides whether its score can be set against another's."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from rltool.experiments.settings import is_within
@@ -16,6 +17,10 @@ def scored_on(config: Mapping[str, Any]) -> dict[str, Any]:
 
     Of a curriculum, only its final task counts there.
     """
+    if not config.get("env") and (data := config.get("dataset")):
+        # In an env's place, with all that decides which episodes those are.
+        share = f"{data['held_out']:.0%} " if data.get("held_out") else ""
+        return {"env.id": f"{share}held out of {Path(data['path']).name} ({data['digest'][:8]})"}
     env = evaluated_env(config) | {"curriculum": final_task(config)}
     settings = comparable_settings({"env": env})
     return {key: value for key, value in settings.items() if value is not None}

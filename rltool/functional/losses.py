@@ -51,6 +51,11 @@ def huber_loss(value: Tensor, target: Tensor) -> Tensor:
     return slope * (error - slope / 2)
 
 
+def expectile_loss(error: Tensor, expectile: float) -> Tensor:
+    """The squared error, weighted by `expectile` above 0 and by the rest below."""
+    return torch.where(error > 0, expectile, 1 - expectile) * error.square()
+
+
 def quantile_huber_loss(quantiles: Tensor, targets: Tensor) -> Tensor:
     """Of `[..., N]` quantiles, at the middles of N equal shares, against `[..., M]` samples.
 

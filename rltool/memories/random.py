@@ -28,6 +28,7 @@ class RandomMemory(Ring):
     """
 
     history_len = 1
+    is_saved = True  # whether a run's checkpoints hold it
 
     @checked
     def __init__(

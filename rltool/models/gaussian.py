@@ -78,13 +78,33 @@ class NormalHead(StochasticHead):
 
 
 class GaussianHead(NormalHead):
-    """The spread is learned, and the same in every state."""
+    """The spread is learned, and the same in every state.
+
+    A `bounded_mean` passes through tanh, and the spread lies around the result.
+    """
 
     def __init__(
-        self, actions: ActionCodec, initial_log_std: float = 0.0, squashed: bool = False
+        self,
+        actions: ActionCodec,
+        initial_log_std: float = 0.0,
+        squashed: bool = False,
+        bounded_mean: bool = False,
     ) -> None:
         super().__init__(actions, squashed)
+        self.bounded_mean = bounded_mean
+        self.least_log_std: float | None = None  # which training then keeps to
         self.log_std = nn.Parameter(torch.full((actions.size,), float(initial_log_std)))
+
+    def mean(self, output: Tensor) -> Tensor:
+        return output.tanh() if self.bounded_mean else output
+
+    @torch.no_grad()
+    def after_optimizer_step(self) -> None:
+        if self.least_log_std is not None:
+            self.log_std.clamp_(min=self.least_log_std)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | ({"bounded_mean": True} if self.bounded_mean else {})
 
 
 class MultivariateGaussianHead(GaussianHead):

@@ -1,5 +1,7 @@
 """A distribution over actions that have both continuous and discrete parts."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,8 +19,10 @@ class MixedHead(StochasticHead):
     The network gives the means first, and then the logits.
     """
 
-    def __init__(self, actions: ActionCodec, initial_log_std: float = 0.0) -> None:
-        amounts = GaussianHead(actions.amounts, initial_log_std)
+    def __init__(
+        self, actions: ActionCodec, initial_log_std: float = 0.0, bounded_mean: bool = False
+    ) -> None:
+        amounts = GaussianHead(actions.amounts, initial_log_std, bounded_mean=bounded_mean)
         choices = choice_head(actions.choices)
         super().__init__(actions, amounts.size + choices.size)
         self.amounts, self.choices = amounts, choices
@@ -45,6 +49,9 @@ class MixedHead(StochasticHead):
     def distributions(self, output: Tensor, legal: Tensor | None = None) -> list[Distribution]:
         means, logits = self._split(output)
         return self.amounts.distributions(means) + self.choices.distributions(logits, legal)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | ({"bounded_mean": True} if self.amounts.bounded_mean else {})
 
     def _split(self, columns: Tensor) -> tuple[Tensor, Tensor]:
         return columns[:, : self.amounts.size], columns[:, self.amounts.size :]

@@ -17,6 +17,8 @@ from rltool.storage.states import check_same_shapes, upgraded
 if TYPE_CHECKING:
     from gymnasium import Space
 
+_FIRST_LOG_STD, _LEAST_LOG_STD = -1.0, -2.5  # of a head that imitates
+
 
 class Model(nn.Module):
     """One of an agent's `models`. Without a head, its role says what the outputs mean."""
@@ -89,11 +91,27 @@ def tabular_model(network: nn.Module) -> Model:
     return model
 
 
-def usual_head(actions: ActionCodec, initial_log_std: float = 0.0) -> StochasticHead:
+def usual_head(
+    actions: ActionCodec, initial_log_std: float = 0.0, bounded_mean: bool = False
+) -> StochasticHead:
     """The distribution that policy-gradient methods take for these actions."""
-    if actions.continuous:
-        return GaussianHead(actions, initial_log_std)
-    return choice_head(actions) if actions.discrete else MixedHead(actions, initial_log_std)
+    if actions.discrete:
+        return choice_head(actions)
+    head_class = GaussianHead if actions.continuous else MixedHead
+    return head_class(actions, initial_log_std, bounded_mean=bounded_mean)
+
+
+def imitating_head(actions: ActionCodec) -> StochasticHead:
+    """The same for logged actions.
+
+    A rule's have no spread. Without a floor on it, the loss would fall for ever, and whoever
+    carried on from the policy would not explore.
+    """
+    head = usual_head(actions, _FIRST_LOG_STD, bounded_mean=not actions.unbounded)
+    for part in head.modules():
+        if isinstance(part, GaussianHead):
+            part.least_log_std = _LEAST_LOG_STD
+    return head
 
 
 def _actions(space: "Space[Any]", helper: str, continuous: bool) -> ActionCodec:

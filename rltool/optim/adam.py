@@ -78,6 +78,11 @@ class Adam(FlatWeights):
         """1 - beta**steps, in the form that keeps float32's precision during the first steps."""
         return -torch.expm1(self._steps * log_of(beta))
 
+    def restart(self) -> None:
+        """Forgets the gradients so far."""
+        for tensor in (self._steps, self._mean, self._square):
+            tensor.zero_()
+
     def lead(self, follower: Tensor, tau: float) -> None:
         """Moves a flat copy of the weights that share of the way toward them."""
         follower.lerp_(self.flat, tau)

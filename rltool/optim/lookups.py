@@ -84,6 +84,11 @@ class LookupAdam(Adam):
         squares[rows] = square
         table.moved_at[rows] = self._steps
 
+    def restart(self) -> None:
+        super().restart()
+        for table in self._tables:
+            table.moved_at.zero_()
+
     def lead(self, follower: Tensor, tau: float) -> None:
         """A table's rows take turns, and each then moves as far as all the calls would take it."""
         if tau == 1:

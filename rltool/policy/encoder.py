@@ -89,6 +89,12 @@ class Encoder(nn.Module):
             self.scaler.update(self._amounts(observation))
         self.measure_images(observation)
 
+    def hold_statistics(self) -> None:
+        """They stand still from now on, also in a policy that loads this one's state."""
+        for scaler in self.scalers:
+            if hasattr(scaler, "hold"):  # which a user's own may lack
+                scaler.hold()
+
     @property
     def has_unmeasured_images(self) -> bool:
         return any(not (each.is_settled or each.count) for each in self.image_scalers.values())

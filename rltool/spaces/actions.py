@@ -4,6 +4,7 @@ Inside rltool an action is one `[rows, size]` array: float32 in [-1, 1] for cont
 0-based int64 for discrete ones. A mixed action is float32: the amounts first, and then the choices.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -122,6 +123,13 @@ class ActionCodec:
         """A fresh `[rows, ...]` array for each leaf, within its bounds and in its dtype."""
         return [decode(action) for decode in self._decoders]
 
+    def from_env(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """The inverse of `decode`."""
+        action = np.zeros((len(parts[0]), self.size), self.dtype)
+        for decoder, part in zip(self._decoders, parts, strict=True):
+            decoder.invert(part, action)
+        return action
+
     def decode_batch(self, action: Array) -> Any:
         return self.layout.nest(self.decode(action))
 
@@ -171,6 +179,10 @@ class _DiscreteDecoder:
             part = copy_as(part, np.int64) + like(self._offset, part)
         return copy_as(part, self._leaf.dtype)
 
+    def invert(self, part: np.ndarray, action: np.ndarray) -> None:
+        values = part.reshape(-1, *self._leaf.shape).astype(np.int64) - self._leaf.low
+        action[self._columns] = values.reshape(action[self._columns].shape)
+
 
 class _BoxDecoder:
     """Stretches [-1, 1] over each pair of bounds. Where a bound is missing it only clips."""
@@ -199,3 +211,8 @@ class _BoxDecoder:
             scale, middle, low, high = (like(constant, part) for constant in self._constants)
             part = (part * scale + middle).clamp(low, high)
         return copy_as(part.round() if self._whole_numbers else part, self._leaf.dtype)
+
+    def invert(self, part: np.ndarray, action: np.ndarray) -> None:
+        scale, middle, low, high = (each.astype(np.float64).ravel() for each in self._constants)
+        values = part.reshape(len(part), self._leaf.size).clip(low, high) - middle
+        action[:, self._columns] = values / np.where(scale > 0, scale, 1)

@@ -45,6 +45,9 @@ class Layout:
             return parts[0]
         return _nest(self.description, iter(parts), dict, tuple)
 
+    def column_names(self, root: str) -> list[str]:
+        return [name for leaf in self.leaves for name in leaf.column_names(root)]
+
     def space(self) -> "gymnasium.Space[Any]":
         return self._space_of([_leaf_space(leaf) for leaf in self.leaves])
 

@@ -57,6 +57,12 @@ class Leaf:
         """The leaf as a user would index it: `obs["vel"]`."""
         return root + "".join(f'["{k}"]' if isinstance(k, str) else f"[{k}]" for k in self.path)
 
+    def column_names(self, root: str) -> list[str]:
+        """Such as `observation.stock[2]`. With the root first, no key can pass for a formula."""
+        keys = "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in self.path)
+        indices = ("".join(f"[{each}]" for each in index) for index in np.ndindex(self.shape))
+        return [root + keys + index for index in indices]
+
     def pick(self, value: Any) -> Any:
         """This leaf's part of an observation. By name: equal Dicts can differ in their order."""
         for key in self.path:

@@ -9,6 +9,8 @@ LABELS = ("tags", "note")  # for people: they make no two runs differ
 _LATER_SETTINGS: dict[str, list[Any]] = {
     "agent.atoms": [None],
     "agent.betas": [[0.9, 0.999]],
+    "agent.bounded_mean": [False],
+    "agent.critic_warmup": [0],
     "agent.critic_head": ["scalar"],
     "agent.final_clip_range": [None],
     "agent.noisy_layers": [0],
@@ -18,6 +20,7 @@ _LATER_SETTINGS: dict[str, list[Any]] = {
     "agent.weight_decay": [0.0],
     "callbacks": [[]],
     "critic_model": [None],
+    "dataset": [None],
     "env.auto_fire": [None, False],
     "env.exclusive": [False],
     "env.frame_size": [None],
@@ -38,6 +41,7 @@ _LATER_SETTINGS: dict[str, list[Any]] = {
     "trainer.check_metrics": [True],
     "trainer.metric": ["return"],
     "trainer.metric_goal": ["max"],
+    "trainer.updates": [None],
 }
 
 
@@ -64,6 +68,12 @@ def _is_idle(key: str, value: Any) -> bool:
     # One of several agents has its sections under agents.NAME.
     name = key.split(".", 2)[-1] if key.startswith("agents.") else key
     return key in LABELS or value in _LATER_SETTINGS.get(name, ())
+
+
+def budget_of(trainer: Mapping[str, Any]) -> tuple[str, int]:
+    """The setting that a config's `trainer` section states the run's length in, and its value."""
+    name = "updates" if trainer.get("updates") else "timesteps"
+    return f"trainer.{name}", trainer[name]
 
 
 def spell(value: Any) -> str:

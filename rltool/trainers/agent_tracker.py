@@ -38,6 +38,7 @@ class AgentTracker:
         self.named_metrics = list(dict.fromkeys([objective.metric, *map(metric_name, reduced)]))
         self.averages, self.metric_means = Averages(), MetricMeans(self.named_metrics)
         self.evaluation: Evaluation | None = None
+        self._held_out: dict[str, float] = {}  # An offline agent's, as of the latest evaluation.
         self.steps_to_learn: int = agent.learn_step
         self._learned_at = self._first_timestep = agent.timesteps
         self._evaluated_at: int | None = None
@@ -82,7 +83,9 @@ class AgentTracker:
         for episode in own:
             self.metric_means.add(episode)
 
-    def note_evaluation(self, result: Evaluation, clip: Clip | None) -> None:
+    def note_evaluation(self, result: Evaluation | None, clip: Clip | None) -> None:
+        """Without a `result`, an offline agent is judged on its held-out episodes alone."""
+        self._held_out = self.agent.held_out_metrics() if self.agent.is_offline else {}
         if clip is not None and self.run is not None:
             gif = clip.encode()
             self.run.log_gif(self.agent.timesteps, "eval/video", gif, clip.width, clip.height)
@@ -95,13 +98,17 @@ class AgentTracker:
                 "trainer.metric. Such an evaluation counts as worse than any other."
             )
         scores = {evaluation_tag(name): mean for name, mean in self.evaluated_metrics.items()}
-        scores |= {f"eval/return/{name}": mean for name, mean in result.agent_returns.items()}
-        self.averages.add(scores | {"eval/return_std": result.std_return})
+        if result is not None:
+            scores |= {f"eval/return/{name}": mean for name, mean in result.agent_returns.items()}
+            scores["eval/return_std"] = result.std_return
+        self.averages.add(scores)
 
     @property
     def evaluated_metrics(self) -> dict[str, float]:
         """The means of the latest evaluation, if there was one."""
-        return self._with_rates(self.evaluation.metrics) if self.evaluation else {}
+        return (
+            self._with_rates(self.evaluation.metrics) if self.evaluation else {}
+        ) | self._held_out
 
     @property
     def evaluated_value(self) -> float | None:
@@ -198,7 +205,11 @@ class AgentTracker:
         for key in ("metrics", "best_metrics", "selection"):
             if summary.get(key):
                 summary[key] = self._with_rates(summary[key])
-        return summary
+        if not agent.is_offline:
+            return summary
+        for key in summary.keys() & {"metrics", "selection"}:
+            summary[key] = summary[key] | self._held_out
+        return summary | {"unit": "updates"}
 
     def state_dict(self) -> dict[str, Any]:
         """The tracker's state. The agent's is in `checkpoint`."""
@@ -214,6 +225,7 @@ class AgentTracker:
             "evaluations_since_best": self.evaluations_since_best,
             "evaluation": self.evaluation and asdict(self.evaluation),
             "averages": self.averages.state_dict(),
+            "held_out": self._held_out,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -228,7 +240,7 @@ class AgentTracker:
             self.metric_means.load_state_dict(state["metric_means"])
         elif state["best_return"] is not None:  # The first release knew no other metric.
             self._best = {RETURN: state["best_return"]}
-        self.best_weights = state.get("best_weights")
+        self.best_weights, self._held_out = state.get("best_weights"), state.get("held_out", {})
         self.evaluations_since_best = state["evaluations_since_best"]
         self.evaluation = state["evaluation"] and Evaluation(**state["evaluation"])
         self.averages.load_state_dict(state["averages"])

@@ -58,9 +58,9 @@ class CallbackHook(Hook):
 
     def after_evaluation(self, training: Training) -> None:
         for tracker in training.trackers:
-            assert tracker.evaluation is not None
-            self._run.agent = tracker.agent
-            self._callback.on_evaluation(self._run, tracker.evaluation)
+            if tracker.evaluation is not None:  # which it is in a run without an env
+                self._run.agent = tracker.agent
+                self._callback.on_evaluation(self._run, tracker.evaluation)
 
     def on_end(self, training: Training, summary: Mapping[str, Any]) -> None:
         self._has_started, self._run.has_ended = False, True

@@ -151,10 +151,10 @@ class Checkpointer:
             raise UsageError(
                 f"{save.folder} is of the agents {list(save.agents)}, not {list(self._trackers)}."
             )
-        if save.timesteps >= self._settings.timesteps + sum(self._ranks.each(env.num_envs)):
+        if save.timesteps >= self._settings.length + sum(self._ranks.each(env.num_envs)):
             raise UsageError(
-                f"The run is past trainer.timesteps={self._settings.timesteps} already. Set it "
-                f"above {save.timesteps}."
+                f"The run is past trainer.{self._settings.unit}={self._settings.length} already. "
+                f"Set it above {save.timesteps}."
             )
         for name, tracker in self._trackers.items():
             tracker.load_agent(save.agents[name], str(save.folder))

@@ -34,8 +34,12 @@ def describe_objects(
     with holding():
         names = [_name_of_env(*each) for each in envs]
         config = _of_agents(agents)
-        config["env"] = asdict(EnvSettings(id=names[0], num_envs=envs[0][1].num_envs))
-        if names[-1] != names[0]:
+        config["env"] = (
+            asdict(EnvSettings(id=names[0], num_envs=envs[0][1].num_envs)) if envs else {}
+        )
+        if data := getattr(next(iter(agents.values())), "dataset", None):
+            config["dataset"] = {"path": data.name, "digest": data.digest}
+        if names[-1:] != names[:1]:
             config["eval_env"] = {"id": names[-1]}
         run.describe(config | {"trainer": {"_target_": name_of(trainer), **asdict(settings)}})
 

@@ -26,6 +26,8 @@ class Progress:
 class Watcher:
     """Ignores everything; the command line's displays override it."""
 
+    unit = "steps"  # or "updates", which is set before `started` for an offline agent
+
     def started(self, parts: dict[str, str], timesteps: int) -> None:
         """Training begins. `parts` says in a line each what was built: env, agent, model..."""
 

@@ -13,6 +13,7 @@ from rltool.errors import UsageError
 from rltool.rollouts.collect import collector_left_with, leave_with_agents
 from rltool.rollouts.collector import Collector
 from rltool.rollouts.loop import CutShort
+from rltool.rollouts.offline import UpdateCounter
 from rltool.rollouts.scopes import check_fit
 from rltool.runs import RunDirectory
 from rltool.storage.endings import failure_fields
@@ -38,7 +39,8 @@ class SequentialTrainer:
     """Trains on `env`. It evaluates as it goes if given `evaluation_env`, and writes given `run`.
 
     `agents` is one agent, a list, or a dict by name. Each plays a scope of the env's copies:
-    `scopes` has their sizes, by default those that the agents were made for. Several agents each
+    `scopes` has their sizes, by default those that the agents were made for. An offline agent is
+    only evaluated in an env, and `env` may then be None. Several agents each
     write into a folder of their own in `run`. A `run` that was opened with `resume` is loaded here.
     """
 
@@ -56,17 +58,37 @@ class SequentialTrainer:
         watcher: Watcher | None = None,
         callbacks: Sequence[Callback | Hook] = (),
     ) -> None:
-        self.settings = settings = self.Settings.of(cfg or {})
         named = by_name(agents)
         self.agents, self._agents_as_given = list(named.values()), agents
-        left = collector_left_with(self.agents, env)
-        self._collector = left or Collector(env, self.agents, scopes=scopes)
+        self._is_offline = any(agent.is_offline for agent in self.agents)
+        self._collector: Any
+        if self._is_offline:
+            if len(self.agents) > 1 or scopes is not None:
+                raise UsageError(
+                    "An agent that learns from a dataset has no scope, and trains alone."
+                )
+            self._collector = UpdateCounter(self.agents[0])
+            env, evaluation_env = (
+                self._collector.env,
+                env if evaluation_env is None else evaluation_env,
+            )
+        else:
+            left = collector_left_with(self.agents, env)
+            self._collector = left or Collector(env, self.agents, scopes=scopes)
+            # A collector that was left has not seen the scopes.
+            check_fit(self.agents, self._collector.env, scopes)
         self.env = self._collector.env
-        check_fit(self.agents, self.env, scopes)  # A collector that was left has not seen scopes.
+        settings = self.Settings.of(cfg or {})
+        self.settings = settings = settings.for_agent(
+            type(self.agents[0]), evaluation_env is not None
+        )
+        self._holds_out = self._is_offline and self.agents[0].holds_out
         settings.check_steps_left(sum(agent.timesteps for agent in self.agents))
         self._ranks = self.agents[0].ranks
         if self._ranks.is_first:
-            settings.check_can_evaluate(evaluation_env is not None, run is not None)
+            settings.check_can_evaluate(
+                evaluation_env is not None, run is not None, self._holds_out
+            )
         else:
             evaluation_env = run = watcher = None
 
@@ -74,7 +96,7 @@ class SequentialTrainer:
         if evaluation_env is not None and evaluation_env is not env:
             envs.append((evaluation_env, wrap_env(evaluation_env)))
         if run is not None and not run.has_config:
-            describe_objects(run, type(self), settings, named, envs)
+            describe_objects(run, type(self), settings, named, envs[self._is_offline :])
         self._training = training = Training(named, self.env, settings, run)
         self._metric_check = MetricCheck(training)
         self._hooks = Hooks(self._make_hooks(watcher) + hooks_of(callbacks, training), training)
@@ -160,6 +182,8 @@ class SequentialTrainer:
 
     def _start_collecting(self) -> None:
         """Goes on with the running episodes, or starts fresh ones where those were ended."""
+        if self._is_offline:
+            return
         self._take_over_collector()
         leave_with_agents(self._collector)
         if not self._collector.is_under_way:
@@ -247,14 +271,14 @@ class SequentialTrainer:
     def _evaluate(self) -> bool:
         """Whether the agents were evaluated. If a signal prevents it, the evaluation is owed."""
         self._owes_evaluation = False
-        if self._evaluator is None:
+        if self._evaluator is None and not self._holds_out:
             return False
         began = time.perf_counter()
         if self._evaluates_on_training_env:
             self._hand_env_to_evaluation()
         self._training.check_finite()
         try:
-            results = self._evaluator.during_training(self._signals.cut_if_late)
+            results = self._evaluator and self._evaluator.during_training(self._signals.cut_if_late)
         except CutShort:
             self._owes_evaluation = True
         except Exception:
@@ -264,8 +288,8 @@ class SequentialTrainer:
             self._checkpointer.save_after_env_failure(self.state_dict(), why_no_env)
             raise
         else:
-            for tracker, (result, clip) in zip(self._training.trackers, results, strict=True):
-                tracker.note_evaluation(result, clip)
+            for index, tracker in enumerate(self._training.trackers):
+                tracker.note_evaluation(*results[index] if results else (None, None))
             self._hooks.after_evaluation()
         self._training.clock.aside_s += time.perf_counter() - began
         return not self._owes_evaluation
@@ -314,7 +338,7 @@ class SequentialTrainer:
     def save(self) -> None:
         """Writes a checkpoint that the run can be resumed from. Under torchrun, on every rank."""
         self._take_over_collector()
-        is_collecting = self._collector.is_under_way
+        is_collecting = self._collector.is_under_way and not self._is_offline
         why_no_env = None if is_collecting else "none of training was under way in the env"
         self._checkpointer.save(self.state_dict(), why_no_env)
 

@@ -1,10 +1,10 @@
 """What a trainer takes in `cfg`, and the command line under `trainer`."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 from rltool.errors import UsageError
-from rltool.metrics import RETURN, Goal, Objective
+from rltool.metrics import HELD_OUT, HELD_OUT_LOSS, RETURN, Goal, Objective
 from rltool.settings import Count, Natural, Positive, Settings
 
 
@@ -16,6 +16,9 @@ class TrainerSettings(Settings):
 
     timesteps: Count = 100_000
     """Transitions to collect, over all envs."""
+    updates: Count | None = None
+    """In its place for an agent that learns from a dataset alone: by default 100,000. The
+    intervals then count updates too."""
     log_interval: Natural | None = None
     """By default a hundredth of the run."""
     eval_interval: Natural | None = None
@@ -58,18 +61,57 @@ class TrainerSettings(Settings):
     def stops_on_evaluations(self) -> bool:
         return self.target_return is not None or self.patience_evals is not None
 
-    def check_steps_left(self, collected: int) -> None:
-        if collected >= self.timesteps:
+    @property
+    def length(self) -> int:
+        """Of the run, in what it counts."""
+        return self.updates or self.timesteps
+
+    @property
+    def unit(self) -> str:
+        """The name of the setting that gives `length`."""
+        return "updates" if self.updates else "timesteps"
+
+    def for_agent(self, agent: Any, has_env: bool) -> Self:
+        """With what follows from whether that class of agent is offline. It refuses the rest."""
+        if not agent.is_offline:
+            if self.updates:
+                raise UsageError(
+                    f"trainer.updates is for agents that learn from a dataset alone, and "
+                    f"{agent.__name__} plays. Set trainer.timesteps, and trainer.updates=null."
+                )
+            return self
+        if self.timesteps != TrainerSettings.timesteps:
             raise UsageError(
-                f"timesteps ({self.timesteps:,}) includes the {collected:,} that were "
-                "collected before, so there is nothing to do. Give the new total."
+                f"{agent.__name__} collects no timesteps. Set trainer.updates={self.timesteps} in "
+                "place of trainer.timesteps."
+            )
+        if not self.headless:
+            raise UsageError(f"{agent.__name__} plays no env to show. Leave trainer.headless out.")
+        settings = replace(self, updates=self.length)
+        if has_env or self.metric.startswith(HELD_OUT):
+            return settings
+        playing = ("eval_episodes", "eval_max_episode_steps", "eval_video", "metric")
+        for name in (x for x in playing if getattr(self, x) != getattr(TrainerSettings, x)):
+            raise UsageError(f"trainer.{name} needs episodes to be played. Add env=ID.")
+        return replace(settings, metric=HELD_OUT_LOSS, metric_goal="min")
+
+    def check_steps_left(self, collected: int) -> None:
+        if collected >= self.length:
+            raise UsageError(
+                f"{self.unit} ({self.length:,}) includes the {collected:,} that were "
+                f"{'made' if self.updates else 'collected'} before, so there is nothing to do. "
+                "Give the new total."
             )
 
-    def check_can_evaluate(self, has_evaluation_env: bool, has_run: bool) -> None:
+    def check_can_evaluate(
+        self, has_evaluation_env: bool, has_run: bool, holds_out: bool = False
+    ) -> None:
         """Refuses the settings that need an argument which the trainer was not given."""
         if self.eval_video and not (has_evaluation_env and has_run):
             raise UsageError("eval_video needs an evaluation_env to film, and a run to write to.")
-        if not has_evaluation_env:
+        if self.metric.startswith(HELD_OUT) and has_evaluation_env and not holds_out:
+            raise UsageError(f"trainer.metric={self.metric} needs dataset.held_out above 0.")
+        if not (has_evaluation_env or holds_out):
             self.refuse_evaluations("there is no evaluation_env")
 
     def refuse_evaluations(self, reason: str) -> None:

@@ -37,6 +37,8 @@ class StepTrainer(SequentialTrainer):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._latest = _LatestStep()
         super().__init__(*arguments, **options)
+        if self._is_offline:
+            raise UsageError("An offline agent takes no steps. Call its learn in a loop instead.")
         self.summary: dict[str, Any] | None = None
         self._is_training = False
         self._players: Players | None = None

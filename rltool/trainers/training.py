@@ -18,8 +18,8 @@ _timesteps_of = attrgetter("timesteps")
 class Training:
     """The agents of a run, their env, and how far they are.
 
-    Only this class knows that progress is counted in timesteps. The loop and its checkpoints
-    compare `position` with `length`, and lay their intervals along the two.
+    The loop and its checkpoints compare `position` with `length`, and lay their intervals along
+    the two. They count timesteps, of which an offline agent has one for each update.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class Training:
             for (name, agent), rows in zip(agents.items(), rows_of(self.agents), strict=True)
         }
         self.trackers = list(self.trackers_by_name.values())
-        self.length = settings.timesteps  # The run is complete at this position.
+        self.length = settings.length  # The run is complete at this position.
 
     @property
     def timesteps(self) -> int:
@@ -58,7 +58,7 @@ class Training:
     def start(self) -> None:
         """Starts the clock, and tells each agent its share of the run, which schedules follow."""
         self.clock.start()
-        self.length = self.settings.timesteps  # It may have been raised since the last start.
+        self.length = self.settings.length  # It may have been raised since the last start.
         self._timesteps_in_a_step = sum(self.ranks.each(self.env.num_envs))
         for agent in self.agents:
             agent.budget = math.ceil(self.length * agent.num_envs / self.env.num_envs)

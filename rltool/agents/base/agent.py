@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rltool.agents.base import saved_state
+from rltool.agents.base import clones, saved_state
 from rltool.agents.base.columns import Columns
 from rltool.agents.base.components import Components, build, is_a, setting_of
 from rltool.agents.base.critics import CriticInput, seeing_observations, seeing_states
@@ -175,7 +175,8 @@ class Agent(Learner):
     ) -> Components:
         cls.check_ranks()
         if reason := cls.misfit(observations, actions):
-            raise UsageError(f"{cls.__name__} {reason}.\n{fitting_agents(observations, actions)}")
+            others = fitting_agents(observations, actions, cls.is_offline)
+            raise UsageError(f"{cls.__name__} {reason}.\n{others}")
         if len(settings.betas) != 2 or 1 in settings.betas:
             raise UsageError(f"agent.betas must be two numbers below 1, not {settings.betas}.")
         treatments = choose_treatments(observations.leaves, settings.observe_as, False)
@@ -473,12 +474,21 @@ class Agent(Learner):
         return [self.policy]
 
     def check_fits(self, checkpoint: Checkpoint) -> None:
-        saved_state.check_learned_fit(self, self.observations, checkpoint)
+        if clones.is_clone_for(type(self), checkpoint.description):
+            clones.policy_state_for(self, checkpoint)
+        else:
+            saved_state.check_learned_fit(self, self.observations, checkpoint)
 
     def take_learned(self, checkpoint: Checkpoint) -> None:
-        saved_state.load_learned(self, checkpoint)
+        if clones.is_clone_for(type(self), checkpoint.description):
+            self.take_clone(clones.policy_state_for(self, checkpoint))
+        else:
+            saved_state.load_learned(self, checkpoint)
         if checkpoint.description["policy"]["masked"] and not self.timesteps:
             self.use_action_masks(True)
+
+    def take_clone(self, policy_state: dict[str, Tensor]) -> None:
+        self.policy.load_state_dict(policy_state)
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"policy": self.policy.describe()}

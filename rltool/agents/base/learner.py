@@ -30,6 +30,7 @@ class Learner(ABC):
     default_num_envs: ClassVar[int] = 1  # on the command line
     env_attributes: ClassVar[tuple[str, ...]] = ()  # which the command line passes by name
     can_be_data_parallel: ClassVar[bool] = False
+    is_offline: ClassVar[bool] = False  # whether it learns from a dataset alone
 
     settings: Any
     num_envs: int
@@ -77,7 +78,12 @@ class Learner(ABC):
     @property
     def memories(self) -> list[RandomMemory]:
         """What it keeps beside its `state_dict`."""
-        return [each for each in vars(self).values() if isinstance(each, RandomMemory)]
+        return [x for x in vars(self).values() if isinstance(x, RandomMemory) and x.is_saved]
+
+    @classmethod
+    def settings_for_clone(cls, clone: dict[str, Any]) -> dict[str, Any] | None:
+        """Those for carrying on from that described policy of an offline agent, if it can."""
+        return None
 
     def pool_timesteps(self, since: int) -> None:
         """Counts the timesteps that all ranks have made since that one, in place of this rank's."""
@@ -142,11 +148,12 @@ def shipped(base: Any = Learner) -> Iterator[Any]:
             yield from shipped(each)
 
 
-def fitting_agents(observations: Layout, actions: ActionCodec) -> str:
+def fitting_agents(observations: Layout, actions: ActionCodec, offline: bool = False) -> str:
     """A sentence on those that could learn one agent's env, and need no more than its spaces."""
     names = set()
     for each in shipped():
-        if not (each.env_attributes or each.misfit(observations, actions)):
+        is_of_kind = each.is_offline == offline and not each.env_attributes
+        if is_of_kind and not each.misfit(observations, actions):
             with suppress(UsageError):  # as for actions without bounds
                 each.plan(each.Settings(), observations, actions, {})
                 names.add(each.command_name())

@@ -10,9 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rltool.agents.base import replaying
 from rltool.agents.base.agent import Agent, AgentSettings
 from rltool.agents.base.components import Components, is_a, setting_of
 from rltool.arrays import Array, Observation, like
+from rltool.datasets import Dataset
+from rltool.datasets.memory import DatasetMemory
+from rltool.datasets.settings import BatchShare
 from rltool.errors import UsageError
 from rltool.functional import weighted_mean
 from rltool.memories import FrameMemory, HindsightMemory
@@ -22,7 +26,7 @@ from rltool.models import Head
 from rltool.noises import draw_positive
 from rltool.policy.encoder import Features
 from rltool.seeding import RandomBlocks, derive_generator
-from rltool.settings import Count, Natural, Positive
+from rltool.settings import Count, Natural, Positive, convert
 from rltool.spaces import ActionCodec, Layout
 
 
@@ -60,12 +64,17 @@ class Transitions(NamedTuple):
 class OffPolicyAgent(Agent):
     """Builds a policy and a replay memory, and hands the minibatches that are due to `improve`."""
 
-    counters: ClassVar[tuple[str, ...]] = (*Agent.counters, "_scaled_steps")
+    counters: ClassVar[tuple[str, ...]] = (*Agent.counters, "_scaled_steps", "_asked_updates")
     can_share_memory = True
+    needs_bounds: ClassVar[bool] = True  # of continuous actions
+    needs_outcomes: ClassVar[bool] = True  # whether a dataset must have rewards and ends
     settings: OffPolicySettings
+    dataset: Dataset | None = None
+    _logged: DatasetMemory | None = None  # the dataset, where minibatches mix it in
 
     _USUAL_TRANSITIONS = 1_000_000
     _USUAL_IMAGE_TRANSITIONS = 100_000  # unless a frame memory stores each image once
+    _UPDATES_BETWEEN_TARGET_CHECKS = 50
     _BYTES_IN_A_BURST = 2**22
     _TIMESTEPS_BETWEEN_SCALINGS = 500
 
@@ -81,7 +90,7 @@ class OffPolicyAgent(Agent):
     def check(
         cls, settings: Any, components: Components, observations: Layout, actions: ActionCodec
     ) -> None:
-        if actions.unbounded:
+        if actions.unbounded and cls.needs_bounds:
             raise UsageError(
                 f"{cls.__name__} stretches a tanh over the action's bounds, and "
                 f"{actions.unbounded[0]} lacks them.\nSupply them with "
@@ -120,8 +129,10 @@ class OffPolicyAgent(Agent):
         self.learn_step = settings.learn_step or max(
             1, round(1 / (settings.updates_per_timestep * self.num_envs))
         )
-        self.reward_scaler = self.build_scaler("rewards", self.memory.num_envs, settings.gamma)
-        self._scaled_steps = 0
+        self.reward_scaler = self.build_scaler(
+            "rewards", self.memory.num_envs, self.reward_discount()
+        )
+        self._scaled_steps = self._asked_updates = 0
         size = self.actions.size if self.actions.continuous else self.policy.head.noise_size
         generator = derive_generator(self.seed, "warm-up")
         self.warm_up = RandomBlocks(generator, draw_positive, (self.num_envs, size))
@@ -129,8 +140,41 @@ class OffPolicyAgent(Agent):
         # Priorities must follow each update.
         self._burst = 1 if self.memory.priorities else max(1, self._BYTES_IN_A_BURST // batch_bytes)
 
+    def reward_discount(self) -> float:
+        """That of the returns by whose size a scaler divides the rewards."""
+        return self.settings.gamma
+
+    def use_dataset(self, dataset: Dataset, *, share: float = 0.5) -> None:
+        """That share of each minibatch comes from the dataset. Ball et al. 2023's RLPD has half."""
+        share, size = convert(share, BatchShare, "share"), self.settings.batch_size
+        if not 0 < round(share * size) < size:
+            raise UsageError(
+                f"dataset.share={share:g} of agent.batch_size={size} leaves the data or the "
+                "agent's own steps no place in a minibatch."
+            )
+        self._logged = replaying.memory_of(dataset, self, dataset.valid)
+        self.dataset, self._logged_in_batch = dataset, round(share * size)
+        if not self.updates:
+            replaying.fit_scalers(self, self._logged)
+
+    def use_action_masks(self, masked: bool) -> None:
+        if self.dataset is not None and masked != self.policy.masked:
+            with_them, without = (
+                ("The env", self.dataset.name) if masked else (self.dataset.name, "the env")
+            )
+            raise UsageError(
+                f"{with_them} has action masks, and {without} has none. Learning from both needs "
+                "them in both, or in neither."
+            )
+        super().use_action_masks(masked)
+
+    @property
+    def starts_at_random(self) -> bool:
+        """Whether the actions of the warm-up are uniformly random ones."""
+        return True
+
     def act(self, observation: Observation, first: Array) -> tuple[Array, ...]:
-        if self.timesteps >= self.settings.learning_starts:
+        if self.timesteps >= self.settings.learning_starts or not self.starts_at_random:
             return self.actor.act(observation, first)
         # The actor runs all the same, because it keeps the history.
         numbers = self.warm_up.next()
@@ -143,8 +187,13 @@ class OffPolicyAgent(Agent):
         """Makes the updates that are due, which during the warm-up is none."""
         self.check_collected()
         settings, metrics = self.settings, self.advance_noise()
-        earned = (self.timesteps - settings.learning_starts) * settings.updates_per_timestep
-        if (due := int(earned + 1e-6)) <= self.updates:
+        earned = max(0, self.timesteps - settings.learning_starts) * settings.updates_per_timestep
+        if (due := int(earned + 1e-6) + self._asked_updates) <= self.updates:
+            if not self.timesteps and self.memory.num_envs == self.num_envs and len(self.memory):
+                raise UsageError(
+                    "learn() makes the updates that collected steps have earned, and this agent "
+                    "has collected none.\nFor a memory that you filled, call learn_from_memory."
+                )
             return metrics
 
         self.before_updates()
@@ -153,9 +202,28 @@ class OffPolicyAgent(Agent):
             metrics |= self._update_from_memory(count)
         return metrics
 
+    def learn_from_memory(self, updates: int) -> dict[str, float]:
+        """Makes that many updates from what the memory holds, whoever put it there.
+
+        Returns the metrics of the last few. Collected steps earn their own updates as before.
+        """
+        self.check_collected()
+        left, metrics = convert(updates, Count, "updates"), {}
+        while left:
+            self._earn(count := min(left, self._UPDATES_BETWEEN_TARGET_CHECKS))
+            metrics, left = self.learn(), left - count
+        return metrics
+
+    def _earn(self, updates: int) -> None:
+        self._asked_updates += updates
+
     def _update_from_memory(self, count: int) -> dict[str, float]:
         settings, memory = self.settings, self.memory
-        draw = memory.draw(count, settings.batch_size, self.generator, settings.gamma)
+        own_size = settings.batch_size - (0 if self._logged is None else self._logged_in_batch)
+        draw = own = memory.draw(count, own_size, self.generator, settings.gamma)
+        if self._logged is not None:
+            logged = self._logged.draw(count, self._logged_in_batch, self.generator, settings.gamma)
+            draw = replaying.joined(own, logged, self._drawn_names)
         if type(self).update is OffPolicyAgent.update:
             # A user's own `sample` may add columns of any kind, which no backend would take.
             is_own = draw.storage is None
@@ -167,14 +235,16 @@ class OffPolicyAgent(Agent):
             return self.finish_epoch(results)
         metrics = self.finish_epoch({name: results[name] for name in results if name != "errors"})
         memory.advance(self.timesteps / self.budget if self.budget else 0.0)
-        memory.update_priorities(draw.index, results["errors"])
+        memory.update_priorities(own.index, results["errors"][:, :own_size])
         return metrics
 
     def before_updates(self) -> None:
         """Moves the scalers, in blocks. The memory stays raw, so old steps are scaled like new."""
         memory = self.memory
         fresh = memory.steps - self._scaled_steps
-        if self.updates and fresh * memory.num_envs < self._TIMESTEPS_BETWEEN_SCALINGS:
+        if not fresh or (
+            self.updates and fresh * memory.num_envs < self._TIMESTEPS_BETWEEN_SCALINGS
+        ):
             return
         self._scaled_steps, fresh = memory.steps, min(fresh, memory.filled)
         latest = partial(memory.latest_as_learned, steps=fresh)
@@ -262,6 +332,29 @@ class OffPolicyAgent(Agent):
     @abstractmethod
     def value_of(self, features: Features) -> Tensor:
         """The `[batch]` value of the deterministic action."""
+
+    # State
+
+    def describe(self) -> dict[str, Any]:
+        data = self.dataset and {
+            "dataset": {"name": self.dataset.name, "digest": self.dataset.digest}
+        }
+        return super().describe() | (data or {})
+
+    def state_dict(self) -> dict[str, Any]:
+        digest = {} if self.dataset is None else {"dataset_digest": self.dataset.digest}
+        return super().state_dict() | digest
+
+    def upgraded_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        state = super().upgraded_state(state)
+        return state | {"counters": {"_asked_updates": 0} | state["counters"]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self.dataset is not None and state.get("dataset_digest") != self.dataset.digest:
+            raise UsageError(
+                f"{self.dataset.name} is not the data that the saved run learned from."
+            )
+        super().load_state_dict(state)
 
     # The first release's interface, in which a minibatch is tensors in a fixed order
 

@@ -52,6 +52,8 @@ class OnPolicySettings(AgentSettings):
     """How many steps a recurrent model's gradient reaches back. By default 16."""
     initial_log_std: float = 0.0
     """The spread of continuous actions at the start, where their range is [-1, 1]."""
+    bounded_mean: bool = False
+    """Whether the mean of continuous actions passes through tanh, as a clone's does."""
     gsde_steps: Count | None = None
     """Turns state-dependent exploration on, with fresh noise after this many steps."""
 
@@ -77,12 +79,17 @@ class OnPolicyAgent(RolloutAgent):
         super().check(settings, components, observations, actions)
         applies = {
             "initial_log_std": not actions.discrete,  # Mixed actions have a spread too.
+            "bounded_mean": not actions.discrete,
             "gsde_steps": actions.continuous,
             "mean_noise": actions.continuous or not isinstance(settings, MeanNoiseSettings),
         }
         for name in applies:
             if not applies[name] and getattr(settings, name):
                 raise UsageError(f"agent.{name} is for continuous actions, not {actions.layout}.")
+        if settings.bounded_mean and (settings.gsde_steps or actions.unbounded):
+            raise UsageError(
+                "agent.bounded_mean needs actions with bounds, and no agent.gsde_steps."
+            )
         cls.check_memory_size(settings, components)
 
     # One rollout
@@ -230,10 +237,11 @@ class OnPolicyAgent(RolloutAgent):
         if (own := self.own_head(StochasticHead)) is None:
             if gsde_steps:
                 return GSDEHead(self.actions, gsde_steps, log_std)
-            return usual_head(self.actions, log_std)
-        if log_std or gsde_steps:
+            return usual_head(self.actions, log_std, self.settings.bounded_mean)
+        if log_std or gsde_steps or self.settings.bounded_mean:
             raise UsageError(
-                "Your policy model has its own spread: drop initial_log_std and gsde_steps."
+                "Your policy model has its own spread: drop initial_log_std, bounded_mean and "
+                "gsde_steps."
             )
         return own
 

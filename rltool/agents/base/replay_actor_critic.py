@@ -33,6 +33,7 @@ class ReplayActorCritic(OffPolicyAgent):
     """Builds `q`, of a critic for each role after the first, and an optimizer for each side."""
 
     roles: ClassVar[tuple[str, ...]] = ("policy", "critic_1", "critic_2")
+    critic_roles: ClassVar[tuple[str, ...]] = ()  # where those are not all but the first
     action_kind = "continuous"
     settings: ReplayActorCriticSettings
 
@@ -55,7 +56,8 @@ class ReplayActorCritic(OffPolicyAgent):
         described = self.settings.describe_value_head()
         values = (value_head(described) if described else ScalarValues()).to(self.device)
         self.critics = nn.ModuleList(
-            self.build_network(role, values.size, self.actions.size) for role in self.roles[1:]
+            self.build_network(role, values.size, self.actions.size)
+            for role in self.critic_roles or self.roles[1:]
         )
         self.q = Critics([*self.critics], values, encoder=self.critic_encoder)
         self.critic_optimizer = self.build_optimizer(

@@ -11,7 +11,7 @@ import numpy as np
 
 from rltool.errors import UsageError
 from rltool.experiments.settings import is_number
-from rltool.metrics import RETURN, Objective
+from rltool.metrics import HELD_OUT_LOSS, RETURN, Objective
 from rltool.storage.documents import MAX_BYTES
 
 
@@ -41,7 +41,8 @@ class Curves:
 
 def read_curves(file: Path, metrics: Iterable[str], tag_of: Callable[[str], str]) -> Curves:
     tags = {name: tag_of(name) for name in metrics}
-    wanted, lines = json.dumps(tag_of(RETURN)).encode(), {}
+    # A run on a dataset alone has no return.
+    wanted, lines = json.dumps(tags.get(RETURN) or tag_of(HELD_OUT_LOSS)).encode(), {}
     try:
         if not file.is_file():
             raise UsageError(f"There is no file {file}.")

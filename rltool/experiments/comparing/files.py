@@ -57,7 +57,7 @@ def _metrics(comparison: Comparison) -> _Rows:
 
 def _runs(comparison: Comparison) -> _Rows:
     names = dict.fromkeys(name for each in comparison.rankings for name in each.metrics)
-    names.pop(RETURN)
+    names.pop(RETURN, None)
     header = ["run", "status", "cause", "env", "group", "seed", "mean_return", "wall_time_s"]
     header += (f"metrics.{name}" for name in names)
     yield header
@@ -65,7 +65,7 @@ def _runs(comparison: Comparison) -> _Rows:
         for group in ranking.groups:
             for run in group.runs:
                 place = str(run.path), "finished", None, ranking.env, group.label, run.setup.seed
-                yield [*place, run.metrics[RETURN], run.seconds, *map(run.metrics.get, names)]
+                yield [*place, run.metrics.get(RETURN), run.seconds, *map(run.metrics.get, names)]
     for each in comparison.left_out:
         yield [str(each.path), each.status, each.cause, *[None] * (len(header) - 3)]
 

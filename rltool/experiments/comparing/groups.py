@@ -56,6 +56,8 @@ class Group:
 
     @property
     def budget(self) -> str:
+        if updates := self.settings.get("trainer.updates"):
+            return f"{int(updates):,} updates"
         budget = self.settings.get("trainer.timesteps", "pooled")
         return f"{int(budget):,}" if budget.isdecimal() else budget
 

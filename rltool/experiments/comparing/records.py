@@ -114,7 +114,7 @@ def _setup(path: Path, config: dict[str, Any]) -> Setup:
             if value is not None and key not in _NOT_SETTINGS
         }
 
-    if "env.id" not in (settings := spelled(comparable_settings(config))):
+    if not (settings := spelled(comparable_settings(config))).keys() & {"env.id", "dataset.path"}:
         raise UsageError("config.yaml names no env.id")
     try:
         env = spelled(scored_on(config))
@@ -128,9 +128,12 @@ def _read(path: Path, setup: Setup, tag_of: Callable[[str], str]) -> Run | LeftO
     if not os.path.lexists(path / "summary.json"):
         return LeftOut(path, "unfinished", "it is still running, or was killed", setup)
     summary = _read_summary(path / "summary.json")
-    if summary["status"] in FINISHED and summary.get("episodes", 0) is None:
+    has_held_out = "env.id" not in setup.settings and setup.objective.metric in final_metrics(
+        summary
+    )
+    if summary["status"] in FINISHED and summary.get("episodes", 0) is None and not has_held_out:
         return LeftOut(path, "unscored", "it was trained without an evaluation env", setup)
-    if (outcome := RunOutcome.of(summary, Objective())).score is None:
+    if (outcome := RunOutcome.of(summary, None if has_held_out else Objective())).score is None:
         return LeftOut(path, outcome.status, outcome.cause, setup)
     metrics = final_metrics(summary)
     curves = Curves([])

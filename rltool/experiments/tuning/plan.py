@@ -20,6 +20,7 @@ from rltool.experiments.problems import exclusive_setting, final_task
 from rltool.experiments.tuning.space import Choices, Space, corners, load_space
 from rltool.metrics import Objective
 from rltool.settings import Count, Settings
+from rltool.storage import locate
 from rltool.storage.documents import parse_yaml
 from rltool.storage.flat import comparable_settings, settings_of, spell
 
@@ -109,6 +110,11 @@ def plan_search(words: Sequence[str], config_dirs: Sequence[str] = ()) -> Plan:
         raise UsageError(
             f"{exclusive} allows one copy of the env at a time, and "
             f"workers={settings.workers} would train side by side. Leave workers out."
+        )
+    if not start["env"] and locate(start["agent"]["_target_"]).needs_outcomes:
+        raise UsageError(
+            "Without an env, a run is judged by how closely it imitates the data, and a search "
+            "would turn this agent into a clone. Add env=ID, or tune agent=bc."
         )
     catalog = Catalog(config_dirs)
     name = own.get("search") or _agents_space(job, catalog)

@@ -17,8 +17,8 @@ from rltool.storage.documents import parse_yaml, read_handwritten_yaml
 from rltool.storage.flat import LABELS, settings_of, spell
 
 # Scores would not be comparable, or runs would collide.
-_FIXED = ("env", "env.id", "run_dir", "seed", "trainer.timesteps")
-_MEASURES = ("env.metrics", "eval_env", "trainer.metric", "trainer.metric_goal")
+_FIXED = ("env", "env.id", "run_dir", "seed", "trainer.timesteps", "trainer.updates")
+_MEASURES = ("env.metrics", "dataset.held_out", "eval_env", "trainer.metric", "trainer.metric_goal")
 _FORMS = "log(1e-5,1e-2), uniform(0,1), int(1,10), or a list of choices such as [32,64]"
 _MOST_COMBINATIONS = 100
 

@@ -10,7 +10,6 @@ from rltool.metrics import RETURN, Reduction, episode_metrics, is_rate, mean_met
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.trainers.evaluation.intervals import Interval, mean_interval, rate_interval
-from rltool.trainers.evaluation.trace import Trace
 
 FINAL_SEED = 0  # Every run is scored on its episodes, and `rltool eval` plays them by default.
 _ENDLESS_EPISODE_CAP = 10_000
@@ -102,10 +101,19 @@ class Player(Protocol):
     def act(self, observation: Any, first: Any) -> tuple[Any, ...]: ...
 
 
+class Follower(Protocol):
+    """Keeps the steps that are played: a trace, or a recording."""
+
+    def start_round(self, episodes: range, cap: int) -> None:
+        """Each copy is to play one of those episodes, for at most `cap` steps."""
+
+    def record(self, observation: Any, acted: tuple[Any, ...], step: Any) -> None: ...
+
+
 class Evaluator:
     """Plays the first episode of every row, round after round, so short ones get no extra turns."""
 
-    def __init__(self, player: Player, env: BatchedEnv, trace: Trace | None = None) -> None:
+    def __init__(self, player: Player, env: BatchedEnv, trace: Follower | None = None) -> None:
         self._player, self._env, self._trace = player, env, trace
 
     def evaluate(

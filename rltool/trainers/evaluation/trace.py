@@ -149,15 +149,8 @@ class Trace:
 
 
 def _names(root: str, layout: Layout) -> list[str]:
-    """Such as `observation.stock[2]`. With the root first, no key can pass for a formula."""
     _check_size(root, sum(leaf.size for leaf in layout.leaves))
-    names = [
-        root
-        + "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in leaf.path)
-        + "".join(f"[{each}]" for each in index)
-        for leaf in layout.leaves
-        for index in np.ndindex(leaf.shape)
-    ]
+    names = layout.column_names(root)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise UsageError(
             f"Two parts of the {root} would both be the trace's column {repeated[0]}. Rename the "

@@ -30,7 +30,9 @@ from rltool.trainers.evaluation.env import complete_eval_env, make_evaluation_en
 from rltool.trainers.evaluation.video import prepare_to_render
 from rltool.trainers.sequential import SequentialTrainer
 from rltool.trainers.setup.callbacks import complete_callbacks
+from rltool.trainers.setup.carrying_on import sections_for_clone
 from rltool.trainers.setup.choice import AgentChoice, AgentSections, section_of
+from rltool.trainers.setup.datasets import check_only_evaluates, complete_dataset, groups_of
 from rltool.trainers.setup.plain_env import check_plain, check_plain_env
 from rltool.trainers.setup.resuming import with_saved_settings
 from rltool.trainers.step import StepTrainer
@@ -71,6 +73,8 @@ class RunSettings(AgentSections):
     env: dict[str, Any] = field(default_factory=dict)
     eval_env: dict[str, Any] | None = None
     """The settings of `env` that are to differ in evaluation, such as its `kwargs` or its `id`."""
+    dataset: Any = None
+    """Logged steps to learn from: their path, or the settings of `dataset`."""
     trainer: dict[str, Any] = field(default_factory=dict)
 
 
@@ -82,24 +86,32 @@ def complete_config(config: Mapping[str, Any], made: Any = None) -> dict[str, An
     """
     run = RunSettings.of(with_saved_settings(config))
     check_plain_env(run.env)
-    if run.trust and not (run.resume or run.init_from):
-        raise UsageError("trust=true is for resume= and init_from=. Leave it out.")
+    if run.trust and not (run.resume or run.init_from or run.dataset):
+        raise UsageError("trust=true is for resume=, init_from= and dataset=. Leave it out.")
     if run.device != "auto" and not _is_unresolved(run.device):
         parse_device(run.device)
     choices = _choices(run)
+    agent_class = None if run.agents else choices[""].agent_class
+    has_env = "id" in run.env or not run.dataset
+    dataset = complete_dataset(run.dataset, agent_class, has_env)
+    if not has_env and (run.env or run.eval_env):
+        raise UsageError("Without env=, a run on a dataset has no env to take settings. Name one.")
     env = EnvSettings.of({"id": "CartPole-v1", **run.env})
     complete: dict[str, Any] = asdict(run) | {
         "run_dir": None if run.run_dir is None else str(run.run_dir),
         "init_from": run.init_from and _absolute(str(run.init_from)),
         **checked_labels(run.tags, run.note),
         "callbacks": complete_callbacks(run.callbacks or []),
-        "env": asdict(env),
-        "trainer": _complete_trainer(run.trainer),
+        "env": asdict(env) if has_env else {},
+        "dataset": dataset and asdict(dataset),
+        "trainer": _complete_trainer(run.trainer, [*choices.values()], has_env),
     }
     if complete["trainer"]["eval_video"]:
         prepare_to_render("rgb_array")  # dm_control fixes its GL back end when it is imported
     groups = None
-    if not _is_unresolved(complete["env"]):
+    if not has_env and dataset is not None:
+        groups = None if _is_unresolved(complete["dataset"]) else groups_of(dataset, run.trust)
+    elif not _is_unresolved(complete["env"]):
         groups, env = _complete_env(env, list(choices.values()), made)
         complete["env"] = asdict(env)
         complete["eval_env"] = complete_eval_env(env, run.eval_env)
@@ -122,6 +134,8 @@ def _choices(run: RunSettings) -> dict[str, AgentChoice]:
     """By name, which is empty for a run's only agent."""
     own = {key: getattr(run, key) for key in ("agent", *KINDS)}
     if not run.agents:
+        if run.init_from and not _is_unresolved([run.init_from, run.agent]):
+            own = sections_for_clone(str(run.init_from), run.trust, own, _USUAL_AGENT)
         return {"": AgentChoice(own, _USUAL_AGENT)}
     for key, value in own.items():
         if value and value != {"_target_": _USUAL_AGENT}:
@@ -148,7 +162,7 @@ def _errors_located(name: str) -> Iterator[None]:
         raise UsageError(f"In agents.{name}: {error}") if name else error from None
 
 
-def _complete_trainer(spec: Spec) -> dict[str, Any]:
+def _complete_trainer(spec: Spec, choices: list[AgentChoice], has_env: bool) -> dict[str, Any]:
     target, name, settings = section_of(
         spec, "trainer", SequentialTrainer, name_of(SequentialTrainer)
     )
@@ -156,7 +170,12 @@ def _complete_trainer(spec: Spec) -> dict[str, Any]:
         raise UsageError(
             "StepTrainer is for a loop of your own, in Python. Use trainer=sequential."
         )
-    return {"_target_": name, **asdict(settings)}
+    if len(choices) > 1 and any(choice.agent_class.is_offline for choice in choices):
+        raise UsageError("An agent that learns from a dataset trains alone. Name it with agent=.")
+    if not _is_unresolved(settings.timesteps):
+        settings = settings.for_agent(choices[0].agent_class, has_env)
+    unused = "timesteps" if settings.updates else None
+    return {"_target_": name} | {key: x for key, x in asdict(settings).items() if key != unused}
 
 
 def is_one_a_process(env: EnvSettings) -> bool:
@@ -190,6 +209,8 @@ def _complete_env(
     if not is_one_a_process(env):
         alone = replace(env, num_envs=None)
         groups, least_envs = _inspect_env(_Described(repr(alone), alone))
+    if choices[0].agent_class.is_offline:
+        check_only_evaluates(env, least_envs)
     usual = max(choice.agent_class.default_num_envs for choice in choices)
     scopes = [choice.entry.scope or usual for choice in choices]
     if not _is_unresolved(scopes):

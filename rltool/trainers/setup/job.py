@@ -18,13 +18,15 @@ from rltool.policy.placement import is_large
 from rltool.runs import RunDirectory
 from rltool.runs.saves import Saves
 from rltool.seeding import derive_seed, global_streams_seeded
+from rltool.storage.flat import budget_of
 from rltool.storage.recipes import split_spec
 from rltool.trainers.checkup.before_training import warn_of_mismatched_copies
-from rltool.trainers.evaluation.env import EvaluationEnvs, describe_changes
+from rltool.trainers.evaluation.env import EvaluationEnvs
 from rltool.trainers.evaluation.video import prepare_to_render
 from rltool.trainers.progress import Watcher
 from rltool.trainers.setup.callbacks import build_callbacks
 from rltool.trainers.setup.config import complete_config, is_made_once, is_one_a_process
+from rltool.trainers.setup.datasets import dataset_of, hand_over
 from rltool.trainers.setup.metrics import try_metrics
 from rltool.trainers.setup.overview import describe_run
 from rltool.trainers.setup.resuming import finished_summary
@@ -40,16 +42,16 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
         raise UsageError("resume=auto looks for the run in run_dir. Add run_dir=DIR.")
     if config["run_dir"] is not None and ranks.is_first and not config["resume"]:
         RunDirectory.check_free(config["run_dir"])
-    env_settings = EnvSettings.of(config["env"])
+    env_settings = EnvSettings.of(config["env"]) if config["env"] else None
     trainer_class, _, settings = split_spec(config["trainer"], "trainer")
-    has_one_env = is_made_once(env_settings)
+    has_one_env = env_settings is not None and is_made_once(env_settings)
     filming: RenderMode = "rgb_array" if settings["eval_video"] else None
-    if env_settings.exclusive and ranks.count > 1:
+    if env_settings and env_settings.exclusive and ranks.count > 1:
         raise UsageError(
             f"Each of the {ranks.count} ranks would make the env, and env.exclusive=true allows "
             "one copy. Run rltool train without torchrun."
         )
-    if is_one_a_process(env_settings):
+    if env_settings and is_one_a_process(env_settings):
         trainer_class.Settings.of(settings).refuse_evaluations("this simulator allows one env only")
 
     with ExitStack() as stack:
@@ -60,7 +62,9 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
         seed = ranks.own_seed(config["seed"])
         stack.enter_context(global_streams_seeded(derive_seed(seed, "global")))
         mode = _training_mode(settings["headless"]) or (filming if has_one_env else None)
-        env = stack.enter_context(make_env(env_settings, render_mode=mode, cores=cores))
+        env: Any = None
+        if env_settings:
+            env = stack.enter_context(make_env(env_settings, render_mode=mode, cores=cores))
         if has_one_env:
             config = complete_config(config, env)
         if config["resume"] and (
@@ -69,42 +73,59 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
             return summary if ranks.is_first else summary | {"run_dir": None}
 
         tried_metrics = try_metrics(config)
-        agents = _make_agents(config, env)
-        for memory in (each for agent in agents.values() for each in agent.memories):
-            memory.use_env(env)  # It may refuse the env, which is to leave no run behind.
-        if config["init_from"]:
-            _initialize(agents, config, ranks)
+        agents = _prepare_agents(config, env, ranks)
         large = any(is_large(each) for agent in agents.values() for each in agent.policies)
         torch.set_num_threads(cores if large else 1)
         options: dict[str, Any] = {"watcher": watcher, "evaluation_env": env}
         if config["callbacks"]:  # A user's own trainer may not take any.
             options["callbacks"] = build_callbacks(config["callbacks"])
-        if ranks.is_first:
+        evaluation_envs, facts = None, {}
+        if ranks.is_first and env_settings:
             evaluation_envs = stack.enter_context(EvaluationEnvs(config, filming))
             options["evaluation_env"] = evaluation_envs.open(env, can_copy=not has_one_env)
             should_differ = config["eval_env"] or env_settings.randomize
             warn_of_mismatched_copies(env, env if should_differ else options["evaluation_env"])
-            # Claimed last, so that a mistake above leaves nothing behind.
-            label = f"{'+'.join(agents)}_{env_settings.id.rpartition(':')[2]}_seed{seed}"
-            opening = {"resume": bool(config["resume"]), "trust": config["trust"]}
-            run = RunDirectory(config["run_dir"], config, label, **opening)
-            run.env_facts["env_normalizers"] = unlisted_normalizers(env, env_settings)
-            options["run"] = stack.enter_context(run)
+            facts["env_normalizers"] = unlisted_normalizers(env, env_settings)
+        if ranks.is_first:  # Claimed last, so that a mistake above leaves nothing behind.
+            run = options["run"] = stack.enter_context(_claim_run(config, agents, seed))
+            run.env_facts |= facts
         trainer = trainer_class(env, agents, settings, **options)  # resuming sets the run's threads
         trainer.confirm_metrics(tried_metrics)
         if config["threads"] and (large or any(x.backend.name == "eager" for x in agents.values())):
             torch.set_num_threads(config["threads"])
-        if ranks.is_first:
-            parts = describe_run(agents, env, env_settings, config["device"], run.path)
+        if evaluation_envs:
             trainer.play_final_episodes_on(evaluation_envs.renew)
-            if config["eval_env"]:
-                parts["evaluation"] = describe_changes(config["eval_env"], "eval_env")
+        if ranks.is_first:
+            watcher.unit = "updates" if settings.get("updates") else "steps"
+            parts = describe_run(agents, env, config, run.path)
             if trainer.timesteps:
-                parts["resumed"] = f"at {trainer.timesteps:,} steps"
+                parts["resumed"] = f"at {trainer.timesteps:,} {watcher.unit}"
             elif config["init_from"]:
                 parts["weights"] = f"from {config['init_from']}"
-            watcher.started(parts, settings["timesteps"])
+            watcher.started(parts, budget_of(settings)[1])
         return trainer.train()
+
+
+def _prepare_agents(config: dict[str, Any], env: Any, ranks: Ranks) -> dict[str, Any]:
+    """Builds them, and gives them their data and their starting weights."""
+    dataset = dataset_of(config, env)
+    agents = _make_agents(config, dataset if env is None else env)
+    for agent in agents.values():
+        for memory in agent.memories if env is not None else ():
+            memory.use_env(env)  # It may refuse the env, which is to leave no run behind.
+        if dataset is not None:
+            hand_over(dataset, agent, config)
+    if config["init_from"]:
+        _initialize(agents, config, ranks)
+    return agents
+
+
+def _claim_run(config: dict[str, Any], agents: dict[str, Any], seed: int) -> RunDirectory:
+    env = config["env"]
+    subject = env["id"].rpartition(":")[2] if env else Path(config["dataset"]["path"]).stem
+    label = f"{'+'.join(agents)}_{subject}_seed{seed}"
+    opening = {"resume": bool(config["resume"]), "trust": config["trust"]}
+    return RunDirectory(config["run_dir"], config, label, **opening)
 
 
 def _initialize(agents: dict[str, Any], config: dict[str, Any], ranks: Ranks) -> None:
@@ -130,8 +151,10 @@ def _training_mode(headless: bool) -> RenderMode:
 
 
 def _make_agents(config: dict[str, Any], env: Any) -> dict[str, Any]:
+    """`env` may be a dataset, which has spaces too."""
     if "agents" not in config:
-        agent = _make_agent(config | {"scope": env.num_envs}, env)
+        rows = 1 if config["trainer"].get("updates") else env.num_envs
+        agent = _make_agent(config | {"scope": rows}, env)
         return {agent.command_name(): agent}
     return {
         name: _make_agent(config | own | {"seed": derive_seed(config["seed"], "scope", index)}, env)

@@ -5,6 +5,7 @@ from typing import Any
 
 from rltool.envs import EnvSettings
 from rltool.envs.trials.metric_trial import Wanted, check_metrics, wanted_by
+from rltool.metrics import HELD_OUT, RETURN
 from rltool.seeding import global_streams_seeded
 from rltool.storage.eval_env import evaluated_env
 from rltool.trainers.evaluation.env import make_evaluation_env
@@ -13,9 +14,10 @@ from rltool.trainers.setup.config import is_made_once
 
 def try_metrics(config: Mapping[str, Any]) -> set[str]:
     """Refuses those that the env does not give. Returns those that are in no more doubt."""
-    if not config["trainer"]["check_metrics"]:
+    if not (config["trainer"]["check_metrics"] and config["env"]):
         return set()
     training, metric = EnvSettings.of(config["env"]), config["trainer"]["metric"]
+    metric = RETURN if metric.startswith(HELD_OUT) and config["dataset"] else metric
     is_evaluated_apart = bool(config["eval_env"])
     settled = set(wanted_by(metric, training.metrics))
     wanted = wanted_by(None if is_evaluated_apart else metric, training.metrics)

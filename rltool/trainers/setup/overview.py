@@ -11,25 +11,30 @@ from rltool.agents import IPPO, Agent
 from rltool.agents.base.learner import Learner
 from rltool.backends.threads import kernel_threads
 from rltool.envs import EnvSettings
-from rltool.envs.groups import describe_spaces
+from rltool.envs.groups import SOLE_AGENT, Group, describe_spaces
 from rltool.envs.workers.spread import SpreadEnvs
 from rltool.policy.encoder import StateEncoder
 from rltool.spaces.treatment import describe_parts
 from rltool.storage.objects import is_reference
+from rltool.trainers.evaluation.env import describe_changes
+from rltool.trainers.setup.datasets import describe_use
 
 
 def describe_run(
-    agents: Mapping[str, Any], env: Any, settings: EnvSettings, device: str, run_dir: Path
+    agents: Mapping[str, Any], env: Any, config: Mapping[str, Any], run_dir: Path
 ) -> dict[str, str]:
-    wrappers = "".join(f", {recipe.target.__name__}" for recipe in settings.wrapper_recipes())
-    vectorization = "" if settings.vectorization == "auto" else f" ({settings.vectorization})"
-    if isinstance(env, SpreadEnvs) and env.processes > 1:
-        vectorization = f" in {env.processes} processes"
+    """`env` is None in a run on a dataset alone."""
     agent, threads = next(iter(agents.values())), kernel_threads()
-    ranks = f" on each of {agent.ranks.count} ranks" if agent.ranks.count > 1 else ""
-    name = settings.id.rpartition(":")[2] if is_reference(settings.id) else settings.id
-    lines = {"env": f"{env.num_envs} x {name}{vectorization}{wrappers}{ranks}"}
-    lines["spaces"] = describe_spaces(env.groups)
+    dataset = getattr(agent, "dataset", None)
+    lines = {} if env is None else {"env": _env(env, EnvSettings.of(config["env"]), agent)}
+    if dataset is not None:
+        lines["dataset"] = describe_use(dataset, config)
+    if env is None and dataset is not None:
+        lines["spaces"] = describe_spaces(
+            [Group([SOLE_AGENT], dataset.observations, dataset.actions)]
+        )
+    else:
+        lines["spaces"] = describe_spaces(env.groups)
     if len(agents) > 1:
         for name, each in agents.items():
             critic = each.components.critic_model
@@ -42,9 +47,24 @@ def describe_run(
         lines |= {"agent": _settings(agent), **_parts(agent)}
     cores = f"up to {threads} threads" if threads > 1 else "1 thread"
     lines["backend"] = f"{agent.backend.name} ({agent.backend.reason}) on {agent.device}, {cores}"
-    if device == "auto" and agent.device.type == "cpu" and torch.cuda.is_available():
+    if config["device"] == "auto" and agent.device.type == "cpu" and torch.cuda.is_available():
         lines["device"] = "cpu, which beats a GPU on networks this small; device=cuda overrules"
-    return lines | {"run": str(run_dir)}
+    lines["run"] = str(run_dir)
+    if config["eval_env"]:
+        lines["evaluation"] = describe_changes(config["eval_env"], "eval_env")
+    return lines
+
+
+def _env(env: Any, settings: EnvSettings, agent: Learner) -> str:
+    wrappers = "".join(f", {recipe.target.__name__}" for recipe in settings.wrapper_recipes())
+    name = settings.id.rpartition(":")[2] if is_reference(settings.id) else settings.id
+    if agent.is_offline:
+        return f"{name}{wrappers}, for evaluation"
+    vectorization = "" if settings.vectorization == "auto" else f" ({settings.vectorization})"
+    if isinstance(env, SpreadEnvs) and env.processes > 1:
+        vectorization = f" in {env.processes} processes"
+    ranks = f" on each of {agent.ranks.count} ranks" if agent.ranks.count > 1 else ""
+    return f"{env.num_envs} x {name}{vectorization}{wrappers}{ranks}"
 
 
 def _scope(agent: Learner) -> str:

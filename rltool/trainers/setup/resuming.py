@@ -13,7 +13,7 @@ from rltool.runs.labels import relabel
 from rltool.runs.saved_config import SavedConfig, as_saved
 from rltool.runs.upgrades import under_rules_of
 from rltool.storage.eval_env import merged
-from rltool.storage.flat import comparable_settings, settings_of, spell
+from rltool.storage.flat import budget_of, comparable_settings, settings_of, spell
 from rltool.storage.imports import is_same_target
 from rltool.storage.objects import is_reference
 from rltool.trainers.settings import TrainerSettings
@@ -26,6 +26,7 @@ _CHANGEABLE = (
     "threads",
     "env.step_timeout_s",
     "env.snapshots",
+    "dataset.path",
     "callbacks",
 )
 _MOST_NAMED = 5
@@ -71,6 +72,12 @@ def finished_summary(config: Mapping[str, Any]) -> dict[str, Any] | None:
     changes = differences(saved, as_saved(config))
     if _callback_names(saved) == _callback_names(config):
         changes.pop("callbacks", None)
+    if "dataset.digest" in changes:
+        raise UsageError(
+            f"The dataset has changed since the run in {folder} learned from it.\nPut the old "
+            "files back, or name them with dataset=. For a new run on these, choose another "
+            "run_dir; init_from= starts it from that run's weights."
+        )
     if fixed := [text for key, text in changes.items() if not _is_changeable(key)]:
         raise _other_settings(folder, fixed)
     summary = RunDirectory.read_summary(folder)
@@ -80,10 +87,11 @@ def finished_summary(config: Mapping[str, Any]) -> dict[str, Any] | None:
         relabel(folder, config)
         warn_of_changed_code(folder)
         return summary | {"run_dir": str(folder), "skipped": True}
-    if config["trainer"]["timesteps"] <= summary["timesteps"]:
+    setting, budget = budget_of(config["trainer"])
+    if budget <= summary["timesteps"]:
         raise UsageError(
             f"The run in {folder} is finished, so these cannot apply: {'; '.join(changes.values())}"
-            f".\nTo extend it, set trainer.timesteps above {summary['timesteps']}."
+            f".\nTo extend it, set {setting} above {summary['timesteps']}."
         )
     return None
 

@@ -1,0 +1,2 @@
+# TD3 on a dataset, held near the logged actions
+_target_: rltool.agents.TD3BC
