@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import report
-from learning import defaults, matrix, pixels, xqc
+from learning import defaults, demonstrations, matrix, offline, pixels, xqc
 from venvs import ROOT
 
 PAGE = ROOT / "docs" / "results.md"
@@ -25,6 +25,11 @@ SECTIONS |= {
     "sticky-pong": partial(pixels.game_section, "ALE/Pong-v5"),
     "breakout": partial(pixels.game_section, "BreakoutNoFrameskip-v4"),
     "minatar": pixels.minatar_section,
+    "offline": offline.section,
+    "offline-peer": offline.peer_section,
+    "offline-speed": offline.speed_section,
+    "carrying-on": demonstrations.carrying_on_section,
+    "demonstrations": demonstrations.sparse_section,
 }
 
 

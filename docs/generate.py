@@ -18,6 +18,7 @@ import yaml
 from rltool.agents import OffPolicyAgent
 from rltool.config.catalog import Catalog, description
 from rltool.config.jobs import compose_job
+from rltool.datasets import DatasetSettings
 from rltool.envs import EnvSettings
 from rltool.errors import UsageError
 from rltool.memories import Priorities
@@ -29,6 +30,8 @@ PAGE = Path(__file__).with_name("settings.md")
 COMPONENTS = ("model", "memory", "noise", "preprocessor", "scheduler")
 # Default components follow the spaces, so each agent's are shown on the first of these that fits.
 ENVS = ("CartPole-v1", "Pendulum-v1", "FrozenLake-v1", "mpe2/simple_spread_v4")
+# Composing a config reads none of its steps.
+ANY_DATASET = PAGE.parents[1] / "tests/datasets/collected/hdf5-v0"
 
 OPENING = """\
 <!-- Written by `make docs` from the code. Edit the docstrings, not this file. -->
@@ -51,6 +54,8 @@ def render():
         ),
         "## Env",
         settings_table(EnvSettings, "env."),
+        "## Dataset",
+        settings_table(DatasetSettings, "dataset."),
         "## Trainer",
         prose(TrainerSettings),
         settings_table(TrainerSettings, "trainer."),
@@ -88,9 +93,12 @@ def options(group):
 
 
 def default_config(agent):
+    words = [f"agent={agent}", "preset=none"]
+    if locate(options("agent")[agent][1]["_target_"]).is_offline:
+        words.append(f"dataset={ANY_DATASET}")
     for env in ENVS:
         try:
-            return compose_job([f"agent={agent}", f"env={env}", "preset=none"], []).config
+            return compose_job([*words, f"env={env}"], []).config
         except UsageError:
             continue
     raise SystemExit(f"agent={agent} fits none of {ENVS}. Add an env that it fits to ENVS.")
@@ -189,15 +197,15 @@ def agent_tables(configs):
     for base, agents in sorted(users.items(), key=lambda item: (-len(item[1]), item[1])):
         parents = filter(dataclasses.is_dataclass, base.__mro__[1:])
         inherited = {name for parent in parents for name in defaults(parent)}
-        shown = {
-            name: by_agent({agent: defaults(classes[agent])[name] for agent in agents}, usual)
-            for name, usual in defaults(base).items()
-            if name not in inherited
-        }
-        if shown:
-            heading = "Every agent" if len(agents) == len(classes) else ", ".join(agents)
-            lines = settings_table(base, "agent.", shown=shown).splitlines()
-            tables[heading] += lines[2:] if tables[heading] else lines
+        for name, usual in defaults(base).items():
+            # An offline agent lacks some settings of its bases.
+            own = {each: defaults(classes[each]) for each in agents}
+            values = {each: own[each][name] for each in agents if name in own[each]}
+            if name not in inherited and values:
+                heading = "Every agent" if len(values) == len(classes) else ", ".join(values)
+                shown = {name: by_agent(values, usual)}
+                lines = settings_table(base, "agent.", shown=shown).splitlines()
+                tables[heading] += lines[2:] if tables[heading] else lines
     for heading, lines in tables.items():
         yield f"### {heading}"
         yield "\n".join(lines)

@@ -34,6 +34,7 @@ def bench():
         names = ("run", "workloads", "results", "report", "memory", "sections.speed")
         names += ("learning.matrix", "learning.defaults", "learning.sweeps", "learning.published")
         names += ("learning.peer", "learning.shortfalls", "learning.xqc", "goals")
+        names += ("learning.offline",)
         yield SimpleNamespace(**{name.split(".")[-1]: import_module(name) for name in names})
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(BENCHMARKS)):
@@ -190,7 +191,8 @@ def test_every_row_of_the_results_is_a_preset(bench, monkeypatch):
     files = [file.relative_to(presets).with_suffix("").parts for file in presets.rglob("*.yaml")]
     of_one_env = [file for file in files if file[1:] not in [("ALE",), ("MinAtar",)]]
     assert rows == {(agent, "/".join(env)) for agent, *env in of_one_env}
-    assert {agent for agent, _ in rows} == {file.stem for file in Path("conf/agent").iterdir()}
+    measured = {agent for agent, _ in rows} | {*bench.offline.AGENTS}
+    assert measured == {file.stem for file in Path("conf/agent").iterdir()}
     published = bench.published.PUBLISHED
     assert {(agent.lower(), env) for env in published for agent in published[env]} <= rows
 

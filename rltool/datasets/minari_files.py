@@ -196,7 +196,7 @@ class MinariWriter:
         if any(not isinstance(key, str) for each in self._layouts for key in _dict_keys(each)):
             raise UsageError("Minari stores only Dict spaces whose keys are text.")
         with failures_explained(output):
-            self._scratch = tempfile.TemporaryDirectory(".partial", ".", output.parent)
+            self._scratch = tempfile.TemporaryDirectory(".partial", ".", output.absolute().parent)
             self._draft = Path(self._scratch.name, "dataset")
             self._draft.mkdir()
             self._storage = MinariStorage.new(

@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from rltool.storage.extras import require_extra
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 _ROWS_AT_ONCE = 8192
 _LINES_OF_A_MESSAGE = 3
+_FORM = "A CSV file must be UTF-8, with equally many cells in each row."
 
 
 class TableFile:
@@ -25,7 +26,8 @@ class TableFile:
             require_extra("datasets", module, "Reading a table")
         import duckdb
 
-        self._name, self._has_decimal_comma, self._errors = name, has_decimal_comma, duckdb.Error
+        self._path, self._name, self._has_decimal_comma = path, name, has_decimal_comma
+        self._errors = duckdb.Error
         # It would otherwise fetch extensions from the network.
         options: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1}
         self._database, pattern = duckdb.connect(config=options), glob.escape(str(path))
@@ -39,6 +41,8 @@ class TableFile:
                     "hive_partitioning=false)".replace("$path", _quoted(pattern, "'"))
                 )
                 self.header = self._first_filled_row()
+        if len(self.header) < 2:  # DuckDB found no separator that cuts all rows alike.
+            raise UsageError(f"{name} is no table of several columns. {_FORM}")
         self._cells = [_quoted(each, '"') for each in self._rows.columns]
         self._is_text = [str(each) == "VARCHAR" for each in self._rows.types]
         self._skipped = 0 if is_parquet else self._header_row + 1
@@ -80,8 +84,10 @@ class TableFile:
                 start += len(batch)
 
     def texts_at(self, row: int, columns: Sequence[int]) -> Sequence[str | None]:
-        cells = self._rows.project(", ".join(map(self.text, columns)))
-        with self._explained():
+        # This connection may be in the middle of `batches`, and takes one query at a time.
+        file = TableFile(self._path, self._name, self._has_decimal_comma)
+        with closing(file), self._explained():
+            cells = file._rows.project(", ".join(map(self.text, columns)))
             return cells.limit(1, row + self._skipped).fetchall()[0]
 
     def close(self) -> None:
@@ -94,8 +100,7 @@ class TableFile:
         except (self._errors, OSError) as error:  # Arrow passes DuckDB's on as OSError.
             lines = [printable(line)[:200] for line in str(error).splitlines() if line.strip()]
             raise UsageError(
-                f"{self._name} cannot be read. A CSV file must be UTF-8, with equally many cells "
-                "in each row.\n" + "\n".join(lines[:_LINES_OF_A_MESSAGE])
+                f"{self._name} cannot be read. {_FORM}\n" + "\n".join(lines[:_LINES_OF_A_MESSAGE])
             ) from None
 
 

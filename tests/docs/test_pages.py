@@ -50,7 +50,9 @@ ADDED = {
     "tune": TRAINING | {"trials": 1, "seeds": 1, "finalists": 1, "final_seeds": 1, "workers": 1},
     "eval": {"episodes": 1},
     "check": {"steps": 200},
+    "record": {"episodes": 2},
 }
+OFFLINE = {"agent=bc", "agent=iql", "agent=td3_bc"}
 REPLACED = {
     r"range\(\d+\)": "range(2)",
     r"range\(106,111\)": "106,107",
@@ -107,6 +109,10 @@ def run_command(line):
 
 def rltool_command(words, changes=()):
     added = ADDED.get(words[0], {}) | dict(changes)
+    if OFFLINE.intersection(words) and "trainer.timesteps" in added:
+        added["trainer.updates"] = added.pop("trainer.timesteps") // 8
+        if not any(word.startswith("env=") for word in words):
+            del added["trainer.eval_episodes"], added["trainer.eval_max_episode_steps"]
     if words[0] == "tune" and not Path("STUDY").exists():
         added["study"] = "STUDY"
     for pattern, replacement in REPLACED.items():
@@ -157,6 +163,8 @@ def provide_files(page, trained_run):
     for _, text in blocks(page):
         if name := file_name(text):
             write(name, text)
+        elif text.startswith("week,"):
+            write("log.csv", text)
     if any("model.zip" in text for _, text in blocks(page)):
         save_stable_baselines_model()
 

@@ -38,6 +38,12 @@ PAIR = {
     "sac": {"agent": REPLAY, "model": {"hidden": [8]}},
     "ppo": {"agent": {"learn_step": 7, "epochs": 1}, "model": {"hidden": [8]}},
 }
+DIAL = {"id": "tests.datasets.kit:Dial", "num_envs": 1}
+DIALS_DATA = {"path": str(Path(__file__).parents[1] / "datasets/collected/hdf5-v0")}
+OFFLINE = {
+    "dataset": DIALS_DATA | {"held_out": 0.5},
+    "trainer": {"updates": 120, "timesteps": 100_000},
+}
 CASES = {
     "ppo": case("PPO", ROLLOUT, scheduler="KLAdaptive"),
     "ppo lstm": case("PPO", ROLLOUT | {"epochs": 1, "sequence_length": 2}, model="LSTM"),
@@ -67,6 +73,11 @@ CASES = {
     "xqc": case("XQC", REPLAY, PENDULUM),
     "td3 n-step": case("TD3", REPLAY, PENDULUM, memory={"n_step": 3}),
     "sac": case("SAC", REPLAY, PENDULUM, preprocessor={"rewards": "standard"}),
+    "sac with data": case("SAC", REPLAY, DIAL, dataset=DIALS_DATA),
+    "bc": case("BC", {}, DIAL, **OFFLINE),
+    "bc gru": case("BC", {"batch_size": 4, "sequence_length": 2}, DIAL, model="GRU", **OFFLINE),
+    "iql": case("IQL", {"batch_size": 4}, DIAL, **OFFLINE),
+    "td3_bc": case("TD3BC", {"batch_size": 4}, DIAL, **OFFLINE),
     "q_learning": case("QLearning", {}, LAKE, model=None),
     "sarsa": case("SARSA", {}, LAKE, model=None),
     "ippo": case("IPPO", ROLLOUT, {"id": f"{HERE}:team"}),

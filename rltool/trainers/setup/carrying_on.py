@@ -29,7 +29,7 @@ def sections_for_clone(
         clones.settings_for(agent_class, checkpoint),
     )
     settings["observe_as"] = checkpoint.description["agent"]["observe_as"]
-    usual: dict[str, Any] = {"agent": settings, "preprocessor": {"observations": "none"}}
+    usual: dict[str, Any] = {"preprocessor": {"observations": "none"}}
     with checkpoint.building():  # A stranger's file may name rltool's own classes only.
         if policy["model"]:
             usual["model"] = model_recipe(policy["model"]).describe()
@@ -43,7 +43,8 @@ def sections_for_clone(
         # They are the agent's own, where they would otherwise be built like the clone.
         defaults = agent_class.default_components(described_observations(policy))
         usual["critic_model"] = defaults["model"]
-    return {
+    sections = {
         name: usual.get(name) if own is None else merged(usual.get(name), own)
         for name, own in given.items()
     }
+    return sections | {"agent": settings | dict(given["agent"] or {})}
