@@ -50,7 +50,7 @@ def _words(game: str) -> list[str]:
 def race_section(folder: Path) -> str:
     """One run at a time on all cores, each followed by a timing of Stable-Baselines3."""
     plan, rates = Plan(Results(folder / "rates.jsonl")), []
-    for seed in seeds(GAMES[PONG].seeds):
+    for seed in seeds(1 + GAMES[PONG].seeds)[1:]:  # The first took part in choosing the recipe.
         rltool(
             *("train", *_words(PONG), f"seed={seed}", "device=cpu", "resume=auto"),
             *("trainer.eval_interval=0", f"trainer.eval_episodes={EPISODES}"),

@@ -10,6 +10,7 @@ from tables import table, times
 
 _LIGHT = {
     "architecture": "light",
+    "image_units": 256,
     "image_norm": "units",
     "motion_frames": 4,
     "centred_filters": True,

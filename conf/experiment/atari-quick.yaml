@@ -12,14 +12,15 @@ env:
   frame_size: 64
 model:
   architecture: light
+  image_units: 256
   image_norm: units
   motion_frames: 4
   centred_filters: true
 agent:
   learn_step: 64
-  epochs: 3
+  epochs: 4
   batch_size: 256
-  learning_rate: 7e-4
+  learning_rate: 2e-3
   clip_range: 0.2
   entropy_weight: 0.01
 trainer:
