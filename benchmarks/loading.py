@@ -40,14 +40,14 @@ def write(folder: Path, steps: int) -> list[Path]:
     return [minari, parquet, csv]
 
 
-def load(path: str, small: str) -> dict[str, float]:
+def load(path: str, small: str) -> tuple[float, float, float]:
     rltool.load_dataset(small, Wide())  # so that imports do not count
     Path("/proc/self/clear_refs").write_text("5")  # which resets the peak
     began, before = time.perf_counter(), megabytes("VmRSS")
     dataset = rltool.load_dataset(path, Wide())
     seconds, peak = time.perf_counter() - began, megabytes("VmHWM") - before
     size = sum(x.nbytes for x in (*dataset.observation, dataset.action, dataset.reward)) / 1e6
-    return {"seconds": seconds, "peak": peak, "size": size}
+    return seconds, peak, size
 
 
 if __name__ == "__main__":
@@ -56,8 +56,8 @@ if __name__ == "__main__":
             for path, small in zip(
                 write(Path(scratch), steps), write(Path(other), EPISODE), strict=True
             ):
-                cost = call("loading:load", path=str(path), small=str(small))[0]
+                seconds, peak, size = call("loading:load", path=str(path), small=str(small))[0]
                 print(
-                    f"{steps:>10,} steps, {path.name:13} {cost['seconds']:5.1f} s, {cost['peak']:5.0f} MB: "
-                    f"{cost['peak'] / cost['size']:.2f} times its {cost['size']:.0f} MB of numbers"
+                    f"{steps:>10,} steps, {path.name:13} {seconds:5.1f} s, {peak:5.0f} MB: "
+                    f"{peak / size:.2f} times its {size:.0f} MB of numbers"
                 )

@@ -1,6 +1,7 @@
-"""Envs in a form that both rltool and Stable-Baselines3 take as it is."""
+"""Envs in a form that both rltool and Stable-Baselines3 take as it is, and rules to clone."""
 
 import gymnasium
+import numpy as np
 from gymnasium.wrappers import DiscretizeAction, FlattenObservation
 
 
