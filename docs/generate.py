@@ -202,13 +202,15 @@ def agent_tables(configs):
             own = {each: defaults(classes[each]) for each in agents}
             values = {each: own[each][name] for each in agents if name in own[each]}
             if name not in inherited and values:
-                heading = "Every agent" if len(values) == len(classes) else ", ".join(values)
+                heading = tuple(values)
                 shown = {name: by_agent(values, usual)}
                 lines = settings_table(base, "agent.", shown=shown).splitlines()
                 tables[heading] += lines[2:] if tables[heading] else lines
-    for heading, lines in tables.items():
-        yield f"### {heading}"
-        yield "\n".join(lines)
+    for agents in sorted(tables, key=len, reverse=True):
+        others = [name for name in classes if name not in agents]
+        nearly_all = "Every agent" + f" but {', '.join(others)}" * bool(others)
+        yield f"### {nearly_all if len(others) < 3 else ', '.join(agents)}"
+        yield "\n".join(tables[agents])
 
 
 def by_agent(values, usual):

@@ -74,7 +74,7 @@ def without_replaced_sections(saved: Layer, later: list[Layer]) -> Layer:
             for replaced in _GO_WITH.get(section, [section]):
                 values.pop(replaced, None)
     if "updates" in _set_in(values, "trainer") and "agent" not in values:
-        _forget_being_offline(values, named)
+        _forget_being_offline(values, named, any(each.picks("env") for each in [saved, *later]))
     if "eval_env.id" in named:
         evaluated = saved.settings().get("eval_env.id", saved.target("env"))
         if not is_same_target(evaluated, _full_name("env", str(named["eval_env.id"]))):
@@ -86,10 +86,12 @@ def _set_in(values: Any, section: str) -> set[str]:
     return {key for key, value in (as_dict(values).get(section) or {}).items() if value is not None}
 
 
-def _forget_being_offline(values: Any, named: dict[str, Any]) -> None:
+def _forget_being_offline(values: Any, named: dict[str, Any], has_env: bool) -> None:
     """Another agent starts from an offline run. Only one of that kind goes on with its data."""
     if getattr(locate(str(named["agent._target_"])), "is_offline", False):
         return
+    if not has_env:
+        raise UsageError("That run learned from a dataset, with no env. Add env=ID to play in one.")
     values.pop("dataset", None)
     judging = ("eval_episodes", "eval_max_episode_steps", "metric", "metric_goal")
     is_of_data = str(values.trainer.metric).startswith(HELD_OUT)

@@ -15,7 +15,7 @@ from rltool.storage.extras import require_extra
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 _ROWS_AT_ONCE = 8192
 _LINES_OF_A_MESSAGE = 3
-_FORM = "A CSV file must be UTF-8, with equally many cells in each row."
+_FORM = "A CSV file must be UTF-8, with equally many cells and the same ending in each row."
 
 
 class TableFile:

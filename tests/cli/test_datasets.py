@@ -26,6 +26,7 @@ def test_a_run_without_an_env_reports_its_held_out_loss_and_exports(data, rltool
     assert summary("run")["mean_return"] is None
     assert rltool("export", "checkpoint=run", "output=policy.pt2").status == 0
     rltool("eval", "checkpoint=run").assert_refused("Add env=ID")
+    rltool("train", "agent=ppo", "init_from=run").assert_refused("Add env=ID")
     assert rltool("eval", "checkpoint=run", DIAL, "episodes=1").status == 0
 
 

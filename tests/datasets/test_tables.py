@@ -92,7 +92,7 @@ def test_parquet_and_a_name_that_looks_like_a_pattern(load, tmp_path):
         ("1,1,6", "1,0,6", "row 4 .* step has 0, which this episode has twice"),
         ("1,1,6", ",1,6", "row 4 .* episode has no value"),
         (",action[0]", ",order", r"no column action\[0\]. Name yours with dataset.columns.action"),
-        ("2.5", "2,5", "equally many cells in each row"),
+        ("2.5", "2,5", "equally many cells"),
         ("truncated", "reward", "has 2 columns reward"),
         ("truncated", "action[1]", r"column action\[1\].* do not fit"),
     ],
