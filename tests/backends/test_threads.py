@@ -35,12 +35,6 @@ def cut(monkeypatch):
     return kernels
 
 
-@pytest.fixture
-def however_small(monkeypatch):
-    monkeypatch.setattr(splitting, "_LEAST_PROGRAM", 1e-9)
-    monkeypatch.setattr(splitting, "_LEAST_PIECE", 1e-9)
-
-
 def compiled(function, threads):
     with using_kernel_threads(threads):
         step = make_backend("native", torch.device("cpu")).compile(function)

@@ -131,7 +131,7 @@ def test_images_that_change_before_the_gradient_are_not_read_again():
     assert (program.outputs[0] == 4.5).all()
 
 
-def test_threads_change_no_bit():
+def test_threads_change_no_bit(however_small):
     network = CNN(0, 3, [(4, 44, 44)], "light", image_norm="all", motion_frames=4)
     images = torch.rand(37, 44, 44, 4)
 
