@@ -20,7 +20,7 @@ agent:
   learn_step: 64
   epochs: 4
   batch_size: 256
-  learning_rate: 2e-3
+  learning_rate: 1.5e-3
   clip_range: 0.2
   entropy_weight: 0.01
 trainer:
