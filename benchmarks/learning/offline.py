@@ -15,7 +15,7 @@ from venvs import D3RLPY
 ENVS = ("Hopper-v5", "HalfCheetah-v5")
 AGENTS = {"bc": "BC", "iql": "IQL", "td3_bc": "TD3BC"}  # and their classes
 KINDS = ("half-trained", "trained", "replay")
-SEEDS, UPDATES, EPISODES = 3, 30_000, 10
+SEEDS, UPDATES, EPISODES = 3, 20_000, 10
 _TEACHERS_STEPS, _SAVES, _RECORDED_EPISODES = 100_000, 20, 100
 
 
