@@ -18,7 +18,7 @@ import yaml
 from rltool.agents import OffPolicyAgent
 from rltool.config.catalog import Catalog, description
 from rltool.config.jobs import compose_job
-from rltool.datasets import DatasetSettings
+from rltool.datasets.settings import DatasetSettings
 from rltool.envs import EnvSettings
 from rltool.errors import UsageError
 from rltool.memories import Priorities

@@ -8,7 +8,7 @@ from rltool.errors import UsageError
 if TYPE_CHECKING:
     from rltool.api.run import Run, open_run
     from rltool.api.training import train
-    from rltool.datasets import load_dataset
+    from rltool.datasets.loading import load_dataset
     from rltool.policy import load_policy
     from rltool.trainers.callbacks import Callback, LiveRun
     from rltool.trainers.evaluation.judging import evaluate
@@ -34,7 +34,7 @@ _MODULES = {
     "LiveRun": "trainers.callbacks",
     "Run": "api.run",
     "evaluate": "trainers.evaluation.judging",
-    "load_dataset": "datasets",
+    "load_dataset": "datasets.loading",
     "load_policy": "policy",
     "record": "trainers.evaluation.recording",
     "open_run": "api.run",

@@ -9,6 +9,7 @@ _HAS = {
     "dm_control/": find_spec("dm_control") is not None,
     "LunarLander": find_spec("Box2D") is not None,
     "Fetch": find_spec("gymnasium_robotics") is not None,
+    "MinAtar": find_spec("minatar") is not None,
     "parking-v0": find_spec("highway_env") is not None,
     "Taxi-v4": "Taxi-v4" in gymnasium.registry,
 }

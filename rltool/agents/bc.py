@@ -16,7 +16,7 @@ from rltool.agents.base.components import Components, setting_of
 from rltool.agents.base.off_policy import OffPolicySettings
 from rltool.agents.base.offline import OfflineAgent, OfflineSettings
 from rltool.arrays import Array
-from rltool.datasets import Dataset
+from rltool.datasets.dataset import Dataset
 from rltool.datasets.memory import DatasetMemory
 from rltool.errors import UsageError
 from rltool.memories.draw import Draw

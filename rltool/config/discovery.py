@@ -10,7 +10,7 @@ import gymnasium
 
 from rltool.config.catalog import Catalog
 from rltool.config.vocabulary import Keys, Vocabulary
-from rltool.datasets import DatasetSettings
+from rltool.datasets.settings import DatasetSettings
 from rltool.envs import EnvSettings
 from rltool.errors import UsageError
 from rltool.storage import locate

@@ -163,7 +163,8 @@ class Checkpointer:
             memory.load_state_dict(state)
         load_loop(save.state["loop"])
         goes_on = save.env is not None and env.restore(save.env)
-        if save.env is None and self._ranks.is_first:
+        is_offline = self._settings.unit == "updates"  # and so has no episodes
+        if save.env is None and self._ranks.is_first and not is_offline:
             _log.warning(RESTART, save.state["why_no_env"] or env.why_no_snapshot)
         streams.load_state_dict(save.state["streams"])  # Restoring the env may have drawn some.
         torch.set_num_threads(save.state["threads"])  # Their number settles the order of sums.

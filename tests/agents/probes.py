@@ -13,12 +13,15 @@ class Probes(gymnasium.Env):
     0: pays 1. 1 and 2: pay -1 and 1. 3: leads to 4, which pays 1. 5: pays 1 for the high action.
     6 and 7: pay 1 for the low and the high action. 8: pays 0.5 for ever, but is cut off after two
     steps. Continuous actions are low at -0.5 and high at 0.5, and pay less further off.
+
+    A recurrent critic would count those steps, and never learn the value of the third. For it,
+    `cuts_by_chance` cuts off each step with a chance of a half.
     """
 
-    def __init__(self, continuous=False):
+    def __init__(self, continuous=False, cuts_by_chance=False):
         self.observation_space = spaces.Discrete(9)
         self.action_space = spaces.Box(-1, 1, (1,)) if continuous else spaces.Discrete(2)
-        self.continuous = continuous
+        self.continuous, self.cuts_by_chance = continuous, cuts_by_chance
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -31,7 +34,8 @@ class Probes(gymnasium.Env):
             self.state = 4
             return 4, 0.0, False, False, {}
         if self.state == 8:
-            return 8, 0.5, False, self.steps == 2, {}
+            is_cut = self.np_random.random() < 0.5 if self.cuts_by_chance else self.steps == 2
+            return 8, 0.5, False, is_cut, {}
         reward = {0: 1.0, 1: -1.0, 2: 1.0, 4: 1.0}.get(self.state)
         if reward is None:
             level = float(action[0]) if self.continuous else action - 0.5

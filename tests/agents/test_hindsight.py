@@ -64,7 +64,9 @@ def test_bit_flipping_is_learned_with_hindsight_and_not_without(memory, least, m
     assert least <= success_rate(policy, BitFlip(12)) <= most
 
 
-@pytest.mark.parametrize("kind", sorted({*shipped(OffPolicyAgent)}, key=str))
+@pytest.mark.parametrize(
+    "kind", sorted({each for each in shipped(OffPolicyAgent) if not each.is_offline}, key=str)
+)
 def test_every_replay_agent_learns_from_the_new_goals(kind):
     def learned(**memory):
         env = copies(BitFlip if kind.action_kind == "discrete" else Reach, 2)

@@ -222,7 +222,7 @@ def test_the_wrong_kind_of_agent_is_refused_with_those_that_fit():
         lambda: collect_rollouts(team, Counter()),
         lambda: complete_config({"agent": {"_target_": MAPPO}}),
     ]:
-        with pytest.raises(UsageError, match="would fit: a2c, cem, ddqn, dqn, ppo, trpo"):
+        with pytest.raises(UsageError, match="would fit: a2c, cem, ddqn, dqn, ppo, pqn, qrdqn"):
             mistake()
     with pytest.raises(UsageError, match="The team was made for a, b: "):
         collect_rollouts(team, Team())

@@ -185,7 +185,7 @@ def test_cem_imitates_the_best_episodes_and_keeps_the_running_ones():
         ("PPO", {"model": "rltool.models.CNN"}, "needs an image"),
         ("PPO", {"model": "rltool.models.Table"}, "must map"),
         ("PPO", {"model": "rltool.models.MLP", "recurrent": True}, "the model is not"),
-        ("RPO", {}, "would fit: a2c, cem, ddqn, dqn, ppo, trpo"),
+        ("RPO", {}, "would fit: a2c, cem, ddqn, dqn, ppo, pqn, qrdqn, rainbow, trpo"),
         ("A2C", {"scheduler": "rltool.schedulers.KLAdaptive"}, "kl_adaptive"),
         ("TRPO", {"shared_network": True}, "cannot share"),
         ("TRPO", {"recurrent": True}, "TRPO cannot be recurrent"),

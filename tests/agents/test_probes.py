@@ -57,7 +57,7 @@ CASES = {
     "rainbow": ("Rainbow", False, 5000, REPLAY | {"tau": 0.1}),
     "qrdqn": ("QRDQN", False, 5000, REPLAY | {"tau": 0.1, "atoms": 8}),
     "pqn": ("PQN", False, 6000, ROLLOUTS),
-    "pqn-lstm": ("PQN", False, 6000, ROLLOUTS | RECURRENT),
+    "pqn-lstm": ("PQN", False, 16000, ROLLOUTS | RECURRENT),
     "td3-quantile": ("TD3", True, 4000, ACTOR_CRITIC | QUANTILE),
     "sac-categorical-batch-norm": (
         "SAC",
@@ -90,7 +90,7 @@ CASES = {
 @functools.cache
 def trained(case):
     name, continuous, timesteps, options = CASES[case]
-    env = copies(lambda: Probes(continuous), 4)
+    env = copies(lambda: Probes(continuous, options.get("recurrent", False)), 4)
     spaces = env.observation_space, env.action_space
     agent = getattr(agents, name)(*spaces, num_envs=4, seed=0, gamma=GAMMA, **options)
     return train(agent, env, timesteps)
@@ -113,6 +113,5 @@ def test_learned_values_and_actions(case):
     assert values[3] == pytest.approx(0.8, abs=0.1), "delayed reward"
     assert values[5] == pytest.approx(1, abs=0.15), "reward by action"
     assert values[6:8] == pytest.approx([1, 1], abs=0.15), "reward by both"
-    # Taken for a terminal state, it would be 0.9. A recurrent critic counts the steps, and must
-    # guess the value of the one that is never played.
-    assert values[8] == pytest.approx(2.5, abs=0.5 if agent.recurrent else 0.2), "time limit"
+    # Taken for a terminal state, it would be 0.9 at most.
+    assert values[8] == pytest.approx(2.5, abs=0.2), "time limit"

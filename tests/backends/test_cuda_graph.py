@@ -13,7 +13,7 @@ from rltool.agents import PPO
 from rltool.backends import cuda_graph, make_backend
 from rltool.backends.capturing import OperationObserver
 from rltool.backends.trial_call import try_call
-from rltool.envs import EnvSettings, wrap_env
+from rltool.envs import wrap_env
 from rltool.errors import UsageError
 from rltool.policy import placement
 from rltool.trainers import SequentialTrainer, train
@@ -193,5 +193,6 @@ def test_auto_keeps_a_small_network_off_the_gpu_and_says_so(monkeypatch, tmp_pat
     assert placement.choose_device("auto", large, "native") == CPU
     assert placement.choose_device("auto", large, "auto").type == "cuda"
     assert placement.choose_device("auto", agent.policy, "cuda_graph").type == "cuda"
-    lines = describe_run({"ppo": agent}, env, EnvSettings(id="CartPole-v1"), "auto", tmp_path)
+    config = {"env": {"id": "CartPole-v1"}, "eval_env": {}, "device": "auto"}
+    lines = describe_run({"ppo": agent}, env, config, tmp_path)
     assert "device=cuda" in lines["device"]

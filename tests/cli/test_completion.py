@@ -96,7 +96,7 @@ def test_what_is_offered(line, expected):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_commands_own_keys_are_in_its_help_or_a_runs(command):
-    of_a_run = {"init_from", "config", "hydra.sweep.dir", "hydra.launcher.n_jobs"}
+    of_a_run = {"init_from", "config", "dataset", "hydra.sweep.dir", "hydra.launcher.n_jobs"}
     assert all(f"{key}=" in help_text(command) for key in COMMANDS[command].keys.keys() - of_a_run)
 
 

@@ -94,7 +94,8 @@ def test_a_config_folder_that_is_missing_or_unused_is_refused():
 
 @pytest.mark.parametrize("name", Catalog().options("experiment"))
 def test_every_packaged_experiment_composes(name):
-    assert compose_job([f"experiment={name}"]).experiment == name
+    game = ["env=ALE/Tennis-v5"] if name == "atari-quick" else []
+    assert compose_job([f"experiment={name}", *game]).experiment == name
 
 
 @pytest.mark.parametrize("name", Catalog().options("preset"))
@@ -105,6 +106,7 @@ def test_every_packaged_preset_loads_by_itself(name):
     examples = PACKAGED.parent / "examples"
     env = {
         "ALE": "ALE/Tennis-v5",
+        "MinAtar": "MinAtar/Freeway-v0",
         "HiddenVelocity": f"{examples}/hidden_velocity.py:HiddenVelocity",
         "Skater": f"{examples}/amp_circle.py:Skater",
     }.get(env, env)

@@ -1,14 +1,17 @@
 import pytest
 
+import rltool
 from rltool.config.catalog import PACKAGED, Catalog
 from rltool.errors import UsageError
 from rltool.experiments.tuning.plan import plan_search
 from rltool.experiments.tuning.space import corners, load_space
 from tests.extras import TAXI
 
+OFFLINE = ["bc", "iql", "td3_bc"]
 ENVS = {
     "amp": f"{PACKAGED.parent}/examples/amp_circle.py:Skater",
     **dict.fromkeys(["crossq", "ddpg", "rpo", "sac", "td3", "tqc", "xqc"], "Pendulum-v1"),
+    **dict.fromkeys(OFFLINE, "Pendulum-v1"),
     **dict.fromkeys(["q_learning", "sarsa"], TAXI),
     **dict.fromkeys(["ippo", "mappo"], "mpe2/simple_spread_v4"),
 }
@@ -21,8 +24,12 @@ def spelled(space):
 @pytest.mark.parametrize(
     "agent", sorted(Catalog().options("agent").keys() & Catalog().options("search").keys())
 )
-def test_an_agent_accepts_the_space_that_it_ships(agent):
-    plan = plan_search([f"agent={agent}", f"env={ENVS.get(agent, 'CartPole-v1')}"])
+def test_an_agent_accepts_the_space_that_it_ships(agent, tmp_path):
+    words = [f"agent={agent}", f"env={ENVS.get(agent, 'CartPole-v1')}"]
+    if agent in OFFLINE:
+        made = rltool.record("random", ENVS[agent], output=tmp_path / "data", episodes=2)
+        words.append(f"dataset={made.path}")
+    plan = plan_search(words)
     assert plan.space == load_space(agent, {}, Catalog())
     assert len(plan.space) >= 3
 

@@ -104,7 +104,7 @@ def test_a_run_records_each_start_and_its_final_scores(cut):
         ("resume=cut ~model.hidden", "Leave out config= and any ~"),
         ("resume=auto", "Add run_dir="),
         ("resume=nowhere", "There is no run in nowhere"),
-        ("trust=true", "is for resume= and init_from="),
+        ("trust=true", "is for resume=, init_from= and dataset="),
         ("init_from=run env=Acrobot-v1", "does not fit this PPO"),
         ("init_from=nowhere", "nowhere does not exist"),
     ],

@@ -14,7 +14,7 @@ from rltool.agents.base import replaying
 from rltool.agents.base.agent import Agent, AgentSettings
 from rltool.agents.base.components import Components, is_a, setting_of
 from rltool.arrays import Array, Observation, like
-from rltool.datasets import Dataset
+from rltool.datasets.dataset import Dataset
 from rltool.datasets.memory import DatasetMemory
 from rltool.datasets.settings import BatchShare
 from rltool.errors import UsageError

@@ -11,7 +11,7 @@ from torch import Tensor
 from rltool.agents.base.components import Components, is_a, setting_of, usual_model
 from rltool.agents.base.off_policy import OffPolicyAgent
 from rltool.agents.base.replaying import fit_scalers, memory_of
-from rltool.datasets import Dataset
+from rltool.datasets.dataset import Dataset
 from rltool.datasets.memory import DatasetMemory
 from rltool.datasets.settings import HeldOutShare
 from rltool.errors import UsageError

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rltool.arrays import Array, like, to_numpy
-from rltool.datasets import Dataset
+from rltool.datasets.dataset import Dataset
 from rltool.datasets.memory import DatasetMemory
 from rltool.datasets.minari_files import check_same_actions
 from rltool.errors import UsageError

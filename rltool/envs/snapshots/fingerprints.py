@@ -163,7 +163,7 @@ class _Reader(cloudpickle.Pickler):
         return self._stand_in(thing)
 
     def reducer_override(self, thing: Any) -> Any:
-        if type(thing).__module__.startswith("pandas.") and hasattr(thing, "_ndarray"):
+        if _is_pandas_column(thing, "_ndarray"):
             return type(thing), (thing._ndarray, thing.dtype)  # its pickle has a cache that fills
         return super().reducer_override(thing)
 
@@ -221,6 +221,8 @@ def _is_long(thing: Any) -> bool:
     """Whether it is a container of many items, or of small arrays that are large together."""
     if type(thing) is np.ndarray:
         return bool(thing.size >= _LONG)
+    if _is_pandas_column(thing, "_pa_array"):  # as text is, where pyarrow is installed
+        return len(thing) >= _LONG
     if type(thing) not in _CONTAINERS:
         return False
     if len(thing) >= _LONG:
@@ -228,6 +230,10 @@ def _is_long(thing: Any) -> bool:
     items = thing.values() if type(thing) is dict else thing
     are_arrays = all(type(item) is np.ndarray for item in items)
     return are_arrays and sum(item.nbytes for item in items) >= _TABLE_BYTES
+
+
+def _is_pandas_column(thing: Any, store: str) -> bool:
+    return type(thing).__module__.startswith("pandas.") and hasattr(thing, store)
 
 
 def _is_of_torch(thing: Any, name: str) -> bool:

@@ -104,7 +104,8 @@ def _fitting_agents(env: Any) -> list[str]:
     seen = env.observation_space[POLICY] if env.critic_only else env.observation_space
     names = []
     for each in shipped(Agent):
-        if all(env.attribute(name) is not None for name in each.env_attributes):
+        has_attributes = all(env.attribute(name) is not None for name in each.env_attributes)
+        if has_attributes and not each.is_offline:
             with suppress(UsageError):
                 each.plan(each.Settings(), Layout.of(seen, "observation"), env.actions, {})
                 names.append(each.command_name())

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from rltool.agents import OffPolicyAgent
-from rltool.datasets import Dataset, DatasetSettings, read_dataset
-from rltool.datasets.loading import digest_of, locate, spaces_in
+from rltool.datasets.dataset import Dataset
+from rltool.datasets.loading import digest_of, locate, read_dataset, spaces_in
+from rltool.datasets.settings import DatasetSettings
 from rltool.envs import BatchedEnv, EnvSettings
 from rltool.envs.groups import SOLE_AGENT, Group
 from rltool.errors import UsageError
