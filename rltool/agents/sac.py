@@ -30,6 +30,10 @@ from rltool.spaces import ActionCodec, Layout
 if TYPE_CHECKING:
     from gymnasium import Space
 
+# The weight of the distance from the memory's actions, for values of size 1, as a warm-up ends; and
+# what is left of it after each further stretch of the warm-up's length.
+_FIRST_HOLD, _HOLD_LEFT = 2.0, 0.4
+
 
 @dataclass(kw_only=True)
 class SoftActorCriticSettings(ReplayActorCriticSettings):
@@ -45,7 +49,7 @@ class SoftActorCriticSettings(ReplayActorCriticSettings):
     """Updates of the critics for each of the policy."""
     critic_warmup: Natural = 0
     """For carrying on from a clone: the policy acts from the start, and only the critics learn
-    for this many timesteps."""
+    for this many timesteps. Then the policy is held ever more loosely to the memory's actions."""
 
 
 class SoftActorCritic(ReplayActorCritic):
@@ -76,6 +80,7 @@ class SoftActorCritic(ReplayActorCritic):
             )
         asked = settings.target_entropy
         self.target_entropy = self.usual_target_entropy() if asked is None else asked
+        self._hold = torch.zeros((), device=self.device)  # follows from the timesteps
         self._compiled_step = self.backend.compile(self._gradient_step)
 
     @classmethod
@@ -105,8 +110,10 @@ class SoftActorCritic(ReplayActorCritic):
         (count, batch_size), head = draw.shape, self.policy.head
         noises = head.draw(self.generator, (count, 2, batch_size, head.noise_size))
         next_noise, noise = noises.swapaxes(0, 1)
-        if self.timesteps <= self.settings.critic_warmup and self.settings.critic_warmup:
-            return self._compiled_step.scan(draw, next_noise, noise, False)
+        if warmup := self.settings.critic_warmup:
+            if (released := self.timesteps / warmup - 1) <= 0:
+                return self._compiled_step.scan(draw, next_noise, noise, False)
+            self._hold.fill_(_FIRST_HOLD * _HOLD_LEFT**released)
         delay = self.settings.policy_delay_updates
         return self.scan_with_delay(self._compiled_step, delay, draw, next_noise, noise)
 
@@ -125,6 +132,11 @@ class SoftActorCritic(ReplayActorCritic):
             with batch_statistics(network):
                 action, log_prob = head.sample(network(*batch.features), noise)
             policy_loss = self.policy_loss(batch, action, log_prob)
+            if self.settings.critic_warmup:
+                # The critics know only actions near the clone's, and would lure it far from those.
+                scale = self.q.head.value(target).abs().mean()
+                distance = (action - batch.action).square().mean()
+                policy_loss = policy_loss + self._hold * scale * distance
             self.policy_optimizer.minimize(policy_loss)
 
             entropy, temperature = -log_prob.detach().mean(), self.current_temperature

@@ -7,6 +7,7 @@ import pytest
 import rltool
 from examples.inventory import Shop, rule
 from rltool import UsageError
+from tests.datasets.kit import HERE
 
 QUIET = {"quiet": True, "preset": "none"}
 BRIEFLY = {"eval_interval": 0, "eval_episodes": 1, "eval_max_episode_steps": 2}
@@ -61,6 +62,30 @@ def test_the_policy_stands_still_while_the_critic_catches_up(clones, source, age
         np.testing.assert_allclose(
             run.policy.sample(observation), clones[source].policy.sample(observation), atol=1e-5
         )
+
+
+def test_sac_leaves_the_clones_actions_by_degrees(tmp_path):
+    """The clone turns the dial to 20, and the best is 30."""
+    env = f"{HERE}:Dial"
+    data = rltool.record(lambda _: np.float32([20]), env, output=tmp_path / "data", episodes=20)
+    small = (f"env={env}", "model.hidden=[8]", "agent.learning_rate=1e-2", "agent.batch_size=32")
+    clone = rltool.train(
+        *("agent=bc", *small),
+        **{"dataset": data.path, "run_dir": tmp_path / "bc", **QUIET},
+        trainer=BRIEFLY | {"updates": 300},
+    )
+
+    def action_after(timesteps):
+        run = rltool.train(
+            *("agent=sac", *small, "critic_model.hidden=[16]", "agent.learning_starts=50"),
+            "agent.critic_warmup=400",
+            **{"init_from": clone, "run_dir": tmp_path / str(timesteps), **QUIET},
+            trainer=BRIEFLY | {"timesteps": timesteps},
+        )
+        return run.policy.sample(np.float32([1])).item()
+
+    assert action_after(550) == pytest.approx(20, abs=4)
+    assert action_after(3600) > 28
 
 
 @pytest.mark.parametrize(
