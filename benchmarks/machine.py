@@ -25,7 +25,7 @@ def hardware(device: str) -> str:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     parts = [_cpu_fact("model name") or platform.processor()]
     parts += [name for flag, name in _VECTOR_UNITS.items() if flag in cpu_flags()][:1]
-    parts += [f"{usable_cores()} cores", f"{memory:.0f} GiB"]
+    parts += [f"{usable_cores()} cores" if usable_cores() > 1 else "1 core", f"{memory:.0f} GiB"]
     parts += [f"{platform.system()} {platform.machine()}"]
     if device == "cuda":
         parts += _output("nvidia-smi", "--query-gpu=name", "--format=csv,noheader").splitlines()[:1]

@@ -44,12 +44,16 @@ def _evaluations(run: Path) -> dict[int, float]:
     return {row["timesteps"]: row["eval/return"] for row in rows if "eval/return" in row}
 
 
+def _mean_return(file: Path) -> float:
+    return json.loads(file.read_text())["mean_return"]
+
+
 def carrying_on_section(folder: Path) -> str:
     lines = []
     for task in CARRIED_ON:
         own = folder / task.agent
         data, env, rows = _recorded(task, own, 100), f"env={task.env}", []
-        for seed in seeds(SEEDS):
+        for seed in seeds(2 + SEEDS)[2:]:  # The first two took part in finding a fault.
             clone, run = own / f"clone-{seed}", own / f"run-{seed}"
             usual = (f"seed={seed}", "threads=1", "resume=auto", "trainer.eval_episodes=30")
             cloning = (f"agent={task.source}", env, f"dataset={data}", "trainer.updates=1e4")
@@ -59,11 +63,14 @@ def carrying_on_section(folder: Path) -> str:
             going_on = (f"agent={task.agent}", f"init_from={clone}", budget, judging)
             rltool("train", *going_on, *usual, f"run_dir={run}")
             first, *later = _evaluations(run).values()  # the first is in the warm-up
-            rows.append([first, min(later), later[-1]])
-        cells = [", ".join(map(score, column)) for column in zip(*rows, strict=True)]
+            ends = (score(_mean_return(each / "summary.json")) for each in (clone, run))
+            rows.append([*ends, f"{(first - min(first, *later)) / abs(first):.0%}"])
+        if not (of_rule := own / "rule.json").exists():
+            rltool("eval", f"policy={task.rule}", env, "episodes=30", f"output={of_rule}")
+        cells = [score(_mean_return(of_rule)), *map(", ".join, zip(*rows, strict=True))]
         agents = f"`{task.source}`, then `{task.agent}`"
         lines.append([task.env.rpartition(":")[2], agents, short_count(task.timesteps), *cells])
-    figures = ["Steps", "The clone", "Lowest on the way", "At the end"]
+    figures = ["Steps", "The rule", "The clone", "At the end", "Deepest dip"]
     return table(["Env", "Agents"], figures, lines, provenance())
 
 
