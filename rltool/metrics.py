@@ -13,6 +13,7 @@ Reduction = Literal["last", "sum", "mean", "min", "max"]
 RETURN, LENGTH, SUCCESS = "return", "length", "is_success"
 HELD_OUT = "held_out/"  # starts the names of an offline agent's metrics on held-out episodes
 HELD_OUT_LOSS = f"{HELD_OUT}loss"
+GAMES, OUTCOMES = "games/", ("won", "drawn", "lost")
 _MOST_LISTED = 30
 # Also those that break a line or turn its direction, and the bytes of a name that is not UTF-8.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -21,6 +22,16 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\ud
 def is_rate(name: str) -> bool:
     """Whether an episode without that metric has failed. A nested `is_success` counts too."""
     return name.rpartition("/")[2] == SUCCESS
+
+
+def outcome_metrics(seat: object, points: float) -> dict[str, float]:
+    """How a game ended for the learner, over all seats and in its own. A draw is 0.5 points."""
+    flags = dict(zip(OUTCOMES, (points == 1, points == 0.5, points == 0), strict=True))
+    return {f"{GAMES}{at}{name}": float(flags[name]) for at in ("", f"{seat}/") for name in flags}
+
+
+def is_outcome(name: str) -> bool:
+    return name.startswith(GAMES) and name.rpartition("/")[2] in OUTCOMES
 
 
 def metric_name(key: str) -> str:

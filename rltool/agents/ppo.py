@@ -20,6 +20,8 @@ from rltool.settings import Count, Natural, NonNegative, Positive
 if TYPE_CHECKING:
     from gymnasium import Space
 
+NOT_PLAYED = 2.0**100  # stored as the log-probability of an action that the env has dropped
+
 
 @dataclass(kw_only=True)
 class PPOSettings(MeanNoiseSettings, OnPolicySettings):
@@ -51,6 +53,8 @@ class PPO(OnPolicyAgent):
     Settings: ClassVar[type[PPOSettings]] = PPOSettings
     can_be_recurrent = measures_kl = can_be_data_parallel = True
     settings: PPOSettings
+
+    may_wait = False  # In a team, it is asked for actions when it is not its turn.
 
     def __init__(
         self, observation_space: "Space[Any]", action_space: "Space[Any]", **options: Any
@@ -99,6 +103,12 @@ class PPO(OnPolicyAgent):
         advantage = batch.advantage
         if settings.normalize_advantages:
             advantage = standardize(advantage, batch.mask)
+        if self.may_wait:  # The critic learns from every step, and the policy from its moves alone.
+            is_played = batch.log_prob < NOT_PLAYED
+            batch = batch._replace(log_prob=batch.log_prob.where(is_played, log_prob.detach()))
+            played = is_played.float()
+            weight = played * (batch.mask.sum() / (played * batch.mask).sum().clamp(min=1))
+            advantage, entropies = advantage * weight, entropies * weight
         ratio = (log_prob - batch.log_prob).exp()
 
         policy_loss = self.policy_loss(batch, ratio, advantage)

@@ -18,11 +18,11 @@ from gymnasium import Space, spaces
 from rltool.agents.base.components import KINDS, setting_of
 from rltool.agents.base.learner import Learner, fitting_agents, refusal_of_team
 from rltool.agents.base.sharing import share_out
-from rltool.agents.ppo import PPO, PPOSettings
+from rltool.agents.ppo import NOT_PLAYED, PPO, PPOSettings
 from rltool.arrays import Observation, like
 from rltool.envs.adapters.critic_state import with_critic
 from rltool.envs.groups import Group, Spaces, groups_of, places_in
-from rltool.envs.steps import TeamStep
+from rltool.envs.steps import WAITS, TeamStep
 from rltool.errors import UsageError
 from rltool.memories import RandomMemory
 from rltool.policy import Policy
@@ -124,6 +124,7 @@ class IPPO(Learner):
                 **own,
             )
             arguments["device"] = ppo.device  # one for all
+            ppo.may_wait = True
             self.ppos.append(ppo)
             place = self._places[name]
             rows = slice(place.rows.start, place.rows.start + ppo.num_envs)
@@ -169,6 +170,10 @@ class IPPO(Learner):
 
     def record(self, observation: Any, acted: JointAction, step: TeamStep) -> None:
         steps = step.groups
+        if WAITS in steps[0].extras:
+            pairs = zip(self._dispatcher.players, acted.acted, strict=True)
+            marked = [_marked(own, steps[at.group].extras[WAITS][at.rows]) for at, own in pairs]
+            acted = acted._replace(acted=marked)
         if self.sees_state:
             before = self._critic_states(step.state, observation)
             after = self._critic_states(step.next_state, [each.next_observation for each in steps])
@@ -233,6 +238,11 @@ class IPPO(Learner):
     def take_learned(self, checkpoint: Checkpoint) -> None:
         for ppo, part in zip(self.ppos, split_team(checkpoint), strict=True):
             ppo.take_learned(part.checkpoint)
+
+
+def _marked(acted: tuple[Any, ...], waits: np.ndarray) -> tuple[Any, ...]:
+    action, log_prob, *rest = acted
+    return action, np.where(waits, np.float32(NOT_PLAYED), log_prob), *rest
 
 
 @dataclass(kw_only=True)

@@ -5,10 +5,18 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rltool.cli.output import counted, format_return, print_table, say, say_mean_return, stdout
+from rltool.cli.output import (
+    counted,
+    format_return,
+    print_outcomes,
+    print_table,
+    say,
+    say_mean_return,
+    stdout,
+)
 from rltool.cli.settings import read_settings, take_policy
 from rltool.errors import UsageError
-from rltool.metrics import LENGTH, RETURN, listed, metric_name, printable
+from rltool.metrics import LENGTH, RETURN, is_outcome, listed, metric_name, printable
 from rltool.storage import write_json
 from rltool.storage.extras import require_extra
 from rltool.storage.outputs import check_output
@@ -111,10 +119,12 @@ def _say_scores(result: "Evaluation", is_trained: bool) -> None:
     say(f"The env was {printable(result.env)}.")
     if result.agent_returns:
         print_table((name, format_return(mean)) for name, mean in result.agent_returns.items())
+    means = result.metrics
+    print_outcomes(means, lambda name: _share(means[name], intervals[name]))
     rows = [
         (printable(name), format_return(mean), _span(intervals[name]), _reduction(name, result))
-        for name, mean in result.metrics.items()
-        if name != RETURN
+        for name, mean in means.items()
+        if name != RETURN and not is_outcome(name)
     ]
     print_table(rows[:_MOST_METRICS], ("metric", "mean", "95% interval", "of an episode"))
     if len(rows) > _MOST_METRICS:
@@ -130,6 +140,10 @@ def _reduction(name: str, result: "Evaluation") -> str:
     """A number's last step is easily taken for its mean, so the table says which it is."""
     kinds = {metric_name(key): kind for key, kind in result.reductions.items()}
     return "" if name == LENGTH else kinds.get(name, "last step")
+
+
+def _share(mean: float, ends: tuple[float, float] | None) -> str:
+    return f"{mean:.1%}" + (f" ({ends[0]:.1%} to {ends[1]:.1%})" if ends else "")
 
 
 def _span(ends: tuple[float, float] | None) -> str:

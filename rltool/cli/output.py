@@ -5,7 +5,7 @@ import shlex
 import shutil
 import sysconfig
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from types import TracebackType
@@ -16,6 +16,7 @@ from rich.text import Text
 
 import rltool
 from rltool.errors import UsageError
+from rltool.metrics import OUTCOMES, is_outcome, printable
 
 stdout = Console(markup=False, emoji=False, highlight=False)
 _stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -40,6 +41,17 @@ def format_return(value: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def print_outcomes(metrics: Mapping[str, float], cell: Callable[[str], str]) -> None:
+    """A game's wins, draws and losses by seat. `cell` gives the text for a metric's name."""
+    places = list(dict.fromkeys(name.rpartition("/")[0] for name in metrics if is_outcome(name)))
+    rows = [
+        [printable(place.partition("/")[2] or "all"), *(cell(f"{place}/{x}") for x in OUTCOMES)]
+        for place in places[1:] + places[:1]
+    ]
+    if rows:
+        print_table(rows, ("seat", *OUTCOMES))
 
 
 def say_mean_return(mean: float, std: float, episodes: int) -> None:

@@ -5,9 +5,16 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from rltool.cli.output import format_return, print_command, print_table, say, say_mean_return
+from rltool.cli.output import (
+    format_return,
+    print_command,
+    print_outcomes,
+    print_table,
+    say,
+    say_mean_return,
+)
 from rltool.config.jobs import Job, compose_job
-from rltool.metrics import LENGTH, RETURN, Objective, printable
+from rltool.metrics import LENGTH, RETURN, Objective, is_outcome, printable
 from rltool.storage.endings import with_fields_from_released_text
 from rltool.storage.flat import budget_of
 
@@ -111,6 +118,8 @@ def _to_go_on(summary: dict[str, Any], setting: str, budget: int) -> list[str]:
 def _report_metrics(summary: dict[str, Any]) -> None:
     objective, means = Objective.of(summary), summary.get("metrics", {})
     hidden = {RETURN} if objective.metric == LENGTH else {RETURN, LENGTH}
+    hidden |= set(filter(is_outcome, means))
+    print_outcomes(means, lambda name: f"{means[name]:.1%}")
     names = sorted((x for x in means if x not in hidden), key=lambda x: x != objective.metric)
     if names:
         print_table((printable(x), format_return(means[x])) for x in names[:_MOST_METRICS])

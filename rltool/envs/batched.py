@@ -52,6 +52,11 @@ class BatchedEnv(ABC):
     info: Any  # the env's latest, untouched
     device: Any = "cpu"  # where the env keeps its tensors, if it has any
     task: Any = None  # a `Task`, if the env was made with a curriculum or randomization
+    takes_turns = False  # whether it is a team's env in which one agent moves at a time
+    # An evaluation sets these for a game: the number of the episode that a reset begins in the
+    # first copy, which settles the seats; and what shows the moves that are made inside a step.
+    first_episode = 0
+    show_moves: Callable[[], Any] | None = None
     _saved: Sequence[str] = ("observation", "first", "done", "_steps")
     _life_counts: Any = None
 

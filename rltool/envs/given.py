@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 import logging
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -32,7 +33,16 @@ def env_section(given: Any) -> dict[str, Any]:
         section["kwargs"] = {key: as_plain(value) for key, value in kwargs.items()}
     if isinstance(wrappers := section.get("wrappers"), list | tuple):
         section["wrappers"] = [plain_spec(each) for each in wrappers]
+    if isinstance(opponent := section.get("opponent"), os.PathLike):
+        section["opponent"] = os.fspath(opponent)
+    elif callable(opponent):
+        section["opponent"] = _as_target(opponent)
     return section
+
+
+def _as_target(code: Any) -> str:
+    name = target_name(code)
+    return name if ":" in name else ":".join(name.rsplit(".", 1))
 
 
 def plain_spec(spec: Any) -> Any:
@@ -48,8 +58,7 @@ def _name(source: Any, section: Mapping[str, Any]) -> str:
     if isinstance(source, EnvSpec):
         raise UsageError(f'Give the env by its id, env="{source.id}", or make it and give that.')
     if inspect.isclass(source) or (callable(source) and not hasattr(source, "step")):
-        name = target_name(source)
-        return name if ":" in name else ":".join(name.rsplit(".", 1))
+        return _as_target(source)
     if isinstance(source, BatchedEnv | list | tuple):
         raise UsageError(
             "A run makes and batches its own copies. Give one env or its class, and the number "

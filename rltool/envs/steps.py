@@ -8,6 +8,7 @@ from rltool.envs.infos import InfoEntry, Reading
 
 Readings = Mapping[InfoEntry, Reading]
 NOTHING: Mapping[Any, Any] = {}
+WAITS = "waits"  # in a game of turns, the key of `Step.extras` that marks who was not to move
 
 
 class Episode(NamedTuple):

@@ -13,7 +13,7 @@ from rltool.arrays import Array, Observation, all_finite, copy_as, like
 from rltool.envs.batched import BatchedEnv, SavedEnv
 from rltool.envs.exits import exits_refused
 from rltool.envs.groups import Spaces, describe_spaces, groups_of, places_in
-from rltool.envs.steps import Step, TeamEpisode, TeamStep
+from rltool.envs.steps import WAITS, Step, TeamEpisode, TeamStep
 from rltool.envs.team_metrics import TeamReductions, add_team_means
 from rltool.errors import RefusedEnvValue, UsageError
 from rltool.metrics import Reduction
@@ -40,6 +40,7 @@ class RawTeamStep(NamedTuple):
     truncated: Array
     valid: Array  # who acted; the others have no reward and no flag
     ended: Mapping[int, dict[str, float]]  # by env, the numbers in the last infos of an episode
+    waits: Array | None = None  # in a game of turns, those whose action was not played
 
 
 class TeamEnv(BatchedEnv):
@@ -141,6 +142,9 @@ class TeamEnv(BatchedEnv):
                 raw.reached.observation, *signals, strict=True
             )
         ]
+        if raw.waits is not None:
+            pairs = zip(steps, self._split(raw.waits), strict=True)
+            steps = [step._replace(extras={WAITS: waits}) for step, waits in pairs]
         episodes = [self._finish_episode(index, numbers) for index, numbers in raw.ended.items()]
         return TeamStep(steps, state, raw.reached.state, int(moved.sum()), episodes)
 

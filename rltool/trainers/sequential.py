@@ -27,6 +27,7 @@ from rltool.trainers.evaluation.run_evaluator import RunEvaluator
 from rltool.trainers.hooks import Hook, Hooks, Stop
 from rltool.trainers.metric_check import MetricCheck
 from rltool.trainers.progress import ProgressReports, Rendering, Watcher
+from rltool.trainers.self_play import opponent_hooks
 from rltool.trainers.settings import TrainerSettings
 from rltool.trainers.stopping import Signals, StopRules
 from rltool.trainers.summary import write_summary
@@ -120,7 +121,11 @@ class SequentialTrainer:
                 self._collector.end_episodes()
 
     def _make_hooks(self, watcher: Watcher | None) -> list[Hook]:
-        hooks: list[Hook] = [*task_hooks(self._training), StopRules()]
+        hooks: list[Hook] = [
+            *task_hooks(self._training),
+            *opponent_hooks(self._training),
+            StopRules(),
+        ]
         if self._metric_check.wanted:
             hooks.append(self._metric_check)
         if watcher is not None:

@@ -59,7 +59,7 @@ class _PettingZooEnvs(TeamEnv):
         # By env, the `is_success` of the agents that have left, whom later infos do not mention.
         self._outcomes: dict[int, dict[str, float]] = {}
         self._stepped: list[Mapping[Any, Any]] = [{}] * len(envs)
-        self._takes_turns = type(env).__name__ == "turn_based_aec_to_parallel_wrapper"
+        self.takes_turns = type(env).__name__ == "turn_based_aec_to_parallel_wrapper"
         limit = self._attribute("max_cycles")
         with exits_refused("env 0", lambda: "in its first reset"):
             state_space = _state_space(env)
@@ -68,7 +68,7 @@ class _PettingZooEnvs(TeamEnv):
             {name: env.action_space(name) for name in names},
             state_space,
             len(envs),
-            limit if isinstance(limit, int) and not self._takes_turns else None,
+            limit if isinstance(limit, int) and not self.takes_turns else None,
         )
 
     def _attribute(self, name: str) -> Any:
@@ -119,9 +119,12 @@ class _PettingZooEnvs(TeamEnv):
         reached, shape = self._blank(), (len(self.places), self.num_envs)
         reward, (terminated, truncated, valid) = np.zeros(shape), np.zeros((3, *shape), bool)
         ended, acted = {}, list(self._playing.values())
+        waits = np.zeros(shape, bool) if self.takes_turns else None
         news = []  # by env, where agents take turns and their numbers are summed up
         for index, env in enumerate(self._envs):
-            turn = _Turn(env) if self._takes_turns and self.reductions else None
+            turn = _Turn(env) if self.takes_turns and self.reductions else None
+            if waits is not None:
+                waits[:, index] = [name != env.aec_env.agent_selection for name in self.places]
             chosen = {name: decoded[g][row] for name, g, row in self._rows(env.agents, index)}
             result = self._call(index, env.step, chosen)
             try:
@@ -156,7 +159,7 @@ class _PettingZooEnvs(TeamEnv):
         if self.reductions:
             self.reductions.add_infos(news or self._stepped, acted)
         observed = self._restarted(reached, list(ended)) if ended else reached
-        return RawTeamStep(observed, reached, reward, terminated, truncated, valid, ended)
+        return RawTeamStep(observed, reached, reward, terminated, truncated, valid, ended, waits)
 
     def step_infos(self) -> list[Mapping[Any, Any]]:
         return list(self._stepped)
@@ -237,7 +240,7 @@ class _PettingZooEnvs(TeamEnv):
                 _put(arrays, row, self._readers[group], observations[name])
                 if not self.masked[group] or name not in playing:
                     continue
-                if self._takes_turns and name != env.aec_env.agent_selection:
+                if self.takes_turns and name != env.aec_env.agent_selection:
                     continue  # its action is not used, and its mask often allows none
                 if (mask := _mask(observations[name], info)) is None:
                     raise UsageError("It has no action mask, though the first ones had.")

@@ -16,6 +16,7 @@ from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.adapters.vector import VectorEnvs
 from rltool.envs.factory.creating import Creator
 from rltool.envs.factory.failures import exit_explained
+from rltool.envs.factory.games import make_games
 from rltool.envs.factory.ignoring import ignoring_keys, team_ignoring_keys
 from rltool.envs.factory.normalizers import normalizers_in, warn_of_unsaved_statistics
 from rltool.envs.factory.processes import is_self_contained, usual_processes
@@ -52,10 +53,12 @@ def make_env(
         if name not in ("id", "kwargs", "wrappers") and "${" in str(value):
             raise UsageError(f"env.{name} is {value}, and nothing is interpolated here.")
     render_mode = convert(render_mode, RenderMode, "render_mode")
+    settings.check_opponent()
     creator = Creator(settings)
     usual = 1 if settings.exclusive else max(default_num_envs, settings.processes or 1)
     count = settings.num_envs or usual
     if atari := is_atari(creator.source):
+        _refuse_opponent(settings)
         env = _make_atari(settings, creator.source, count, render_mode, cores)
     else:
         settings.refuse_atari_settings()
@@ -126,14 +129,18 @@ def _make_copies(
     first = creator.make_batch(count, render_mode) if is_batch else creator.make_one(render_mode)
     interface = _interface_of(_entered(opened, first), settings)
     if interface.takes_copies:
-        _refuse_for_teams(settings, "sync", *_FOR_TEAM_COPIES)
+        if settings.opponent is None:
+            _refuse_for_teams(settings, "sync", *_FOR_TEAM_COPIES)
         settings.check_may_copy(count)
         check_renders(first, render_mode, settings.id)
         copies = [first, *(_entered(opened, creator.make_one()) for _ in range(count - 1))]
+        if settings.opponent is not None:
+            return make_games(copies, settings, _wrap)
         if names := settings.task_attributes():
             copies = [TeamTaskWrapper(each, names) for each in copies]
         keys = settings.ignore_keys
         return interface.adapt(team_ignoring_keys(copies, keys) if keys else copies)
+    _refuse_opponent(settings)
     adapted = interface.adapt(first)
     if isinstance(adapted, VectorEnv):
         check_renders(adapted, render_mode, settings.id)
@@ -237,6 +244,13 @@ def _check_count(env: Any, settings: EnvSettings) -> None:
         raise UsageError(
             f"{settings.id} is a vector env already, with {env.num_envs} copies. Set "
             f"env.num_envs={env.num_envs}, or let it take an argument num_envs."
+        )
+
+
+def _refuse_opponent(settings: EnvSettings) -> None:
+    if settings.opponent is not None:
+        raise UsageError(
+            f"env.opponent is for a PettingZoo game, and {settings.id} is none. Leave it out."
         )
 
 

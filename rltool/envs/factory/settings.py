@@ -1,17 +1,22 @@
 """The `env` section of a config."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 from rltool.envs.adapters.interfaces import check_interface_name
+from rltool.envs.games.opponents import SELF, is_stored
 from rltool.envs.reductions import checked_kinds
+from rltool.envs.rules import RANDOM
 from rltool.envs.tasks.rules import read_curriculum, read_randomize
 from rltool.errors import MissingSetting, UsageError
 from rltool.metrics import Reduction
-from rltool.settings import Count, Positive, Settings
+from rltool.settings import Count, Fraction, Positive, Settings
 from rltool.storage import Recipe, Spec
+from rltool.storage.eval_env import OF_SELF_PLAY
 from rltool.storage.flat import spell
+
+_NOISE_IN_SELF_PLAY = 0.05
 
 
 @dataclass(kw_only=True)
@@ -44,6 +49,19 @@ class EnvSettings(Settings):
     randomize: dict[str, Any] | None = None
     """Attributes of the env that training draws at each reset: {mass:[0.5,1.5]}, or
     {floor:{choices:[ice,sand]}}. Evaluation has the env's own values."""
+    opponent: str | None = None
+    """Who plays the other side of a PettingZoo game: self, random, `file.py:function`, a run or a
+    checkpoint. By default self, where a single agent is given a game of turns."""
+    seat: str | int | None = None
+    """The name of the player that the agent is in a game. By default each in turn."""
+    opponent_noise: Fraction | None = None
+    """The chance that a move of the opponent is a random one. By default 0.05 for self, else 0."""
+    pool_size: Count | None = None
+    """How many earlier policies self-play keeps. By default 10."""
+    pool_interval: Count | None = None
+    """Timesteps between additions to that pool. By default a twentieth of the run."""
+    latest_share: Fraction | None = None
+    """The share of self-play's games that are against the latest policy. By default half."""
     exclusive: bool = False
     """Makes one copy in the whole command, and evaluates on it: for a port, licence or robot."""
     snapshots: bool = True
@@ -178,6 +196,35 @@ class EnvSettings(Settings):
                 f"env.exclusive=true allows one copy of {self.id}, and env.num_envs is {count}. "
                 "Set env.num_envs=1"
             )
+
+    def check_opponent(self) -> None:
+        """Refuses the settings that have no opponent to apply to, or cannot go with one."""
+        given = self.changed()
+        if self.opponent != SELF and (idle := [key for key in OF_SELF_PLAY if key in given]):
+            raise UsageError(f"env.{idle[0]} is for env.opponent=self. Leave it out.")
+        if self.opponent is None:
+            if idle := [key for key in ("seat", "opponent_noise") if key in given]:
+                raise UsageError(f"env.{idle[0]} is for a game with env.opponent. Leave it out.")
+        elif unfit := [
+            key
+            for key in ("processes", "vectorization", "action_repeat", "action_bounds", "exclusive")
+            if key in given and getattr(self, key) not in ("sync", *[1] * (key != "exclusive"))
+        ]:
+            raise UsageError(
+                f"env.{unfit[0]} cannot go with env.opponent, whose games run in this process, a "
+                "move at a time and apart from those of evaluation. Leave it out."
+            )
+
+    @property
+    def noise_of_opponent(self) -> float:
+        usual = _NOISE_IN_SELF_PLAY if self.opponent == SELF else 0.0
+        return usual if self.opponent_noise is None else self.opponent_noise
+
+    def against_chance(self) -> "EnvSettings":
+        """For trying the env out, where no network is at hand to play the opponent."""
+        if self.opponent == SELF or is_stored(self.opponent):
+            return replace(self, opponent=RANDOM, **dict.fromkeys(OF_SELF_PLAY))
+        return self
 
     def presses_fire(self) -> bool:
         """On Atari. Whoever turns ALE's own opening press off wants none of rltool's either."""

@@ -53,7 +53,8 @@ def check_keeps_state(layer: Any) -> None:
     name, cls = type(layer).__name__, type(layer)
     if place := getattr(cls, "state_is_kept_in", None):
         raise NoSnapshot(f"the env's state is kept in {place}, out of reach")
-    if is_rebuilt_by_pickle(layer) and not any(physics_of([layer])):
+    is_plain = cls.__module__.startswith("pettingzoo.classic.")  # Its attributes are all it has.
+    if is_rebuilt_by_pickle(layer) and not (is_plain or any(physics_of([layer]))):
         raise NoSnapshot(f"pickling {name} keeps only its constructor's arguments")
     if cls.__reduce__ is not object.__reduce__ or cls.__reduce_ex__ is not object.__reduce_ex__:
         raise NoSnapshot(f"{name} has a __reduce__ of its own, which may leave out its state")

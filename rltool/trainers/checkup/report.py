@@ -58,10 +58,13 @@ class Report:
 
 def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) -> Report:
     """Without `steps`, it plays 5,000 of each copy, or as many as fit in five seconds."""
-    began = time.monotonic()
+    began, settings = time.monotonic(), settings.against_chance()
     with global_streams_seeded(seed), make_env(settings) as env:
         report = Report(list(map(str, env.groups)), _treatments(env), _fitting_agents(env))
         report.findings += unbounded_actions(env)
+        if env.takes_turns:
+            remedy = "env.opponent=random checks it as one player meets it, which any agent can be."
+            report.findings.append(Finding("note", "This is a game of turns.", remedy))
         try:
             for group in env.groups:
                 check_input_count(group.observations.leaves)
@@ -75,7 +78,8 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
             report.findings += _unrepeatable(play)
             notes, report.suits_hindsight = goal_advice(env, seed, _replay_length(play))
             report.findings += notes
-            if isinstance(env, SerialEnvs) and settings.vectorization != "async":
+            is_plain = isinstance(env, SerialEnvs) and settings.opponent is None
+            if is_plain and settings.vectorization != "async":
                 report.findings += raw_findings(env, seed)
             report.play, why_no_snapshot = play, env.why_no_snapshot
         except UsageError as error:

@@ -1,9 +1,7 @@
 """Players that have learned nothing: chance, and a rule that the user wrote."""
 
-import copy
-import inspect
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,15 +10,13 @@ import torch
 
 from rltool.arrays import like, to_numpy
 from rltool.envs import BatchedEnv
+from rltool.envs.rules import optional_arguments_of, own_rule
 from rltool.errors import UsageError
 from rltool.policy.critic_state import policy_part
 from rltool.seeding import derive_generator, derive_seed, global_streams_seeded
 from rltool.spaces.refusals import shown
-from rltool.trainers.evaluation.verbatim import BadAction, VerbatimActions
+from rltool.spaces.verbatim import BadAction, VerbatimActions
 from rltool.trainers.evaluation.view import EnvView
-
-RANDOM = "random"
-_OPTIONAL_ARGUMENTS = ("action_mask", "agent")
 
 
 class RandomPlayer:
@@ -61,42 +57,11 @@ class RulePlayer:
             env.use_actions(index, codec)
         seats = [(agent, index) for agent in env.places for index in range(env.num_envs)]
         with global_streams_seeded(0):
-            self._rules = {seat: self._own(rule, len(seats) > 1) for seat in seats}
-        self._wanted = self._arguments_of(self._rules[seats[0]])
+            self._rules = {seat: own_rule(rule, name, len(seats) > 1) for seat in seats}
+        self._wanted = optional_arguments_of(self._rules[seats[0]], name)
         self._episode = -env.num_envs
         metadata = env.attribute("metadata") or {}
         self._takes_turns = bool(env.attribute("aec_env")) and not metadata.get("is_parallelizable")
-
-    def _own(self, rule: Any, is_one_of_several: bool) -> Callable[..., Any]:
-        if inspect.isclass(rule):
-            try:
-                inspect.signature(rule).bind()
-            except TypeError as error:
-                raise UsageError(f"{self._name} is made without arguments: {error}.") from None
-            rule = rule()
-        elif is_one_of_several and hasattr(rule, "reset"):
-            rule = copy.deepcopy(rule)
-        if not callable(rule):
-            raise UsageError(
-                f"{self._name} is a {type(rule).__name__}. A rule is a function from an "
-                "observation to an action, or a class with __call__."
-            )
-        return rule
-
-    def _arguments_of(self, rule: Callable[..., Any]) -> list[str]:
-        try:
-            signature = inspect.signature(rule)
-        except ValueError:  # Some built-in functions have none.
-            return []
-        wanted = [key for key in _OPTIONAL_ARGUMENTS if key in list(signature.parameters)[1:]]
-        try:
-            signature.bind(None, **dict.fromkeys(wanted))
-        except TypeError:
-            raise UsageError(
-                f"{self._name} takes {signature}. A rule gets the observation, and action_mask "
-                "and agent if it has arguments of those names. Give any other a default."
-            ) from None
-        return wanted
 
     def start_round(self, seed: int, deterministic: bool) -> None:
         self._episode, self._step = self._episode + self._env.num_envs, 0

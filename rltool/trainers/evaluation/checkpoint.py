@@ -6,6 +6,7 @@ from typing import Any
 
 from rltool.envs import BatchedEnv, EnvSettings, canonical_env_id
 from rltool.envs.factory.making import RenderMode
+from rltool.envs.rules import RANDOM
 from rltool.errors import UsageError
 from rltool.policy.shipping.loading import Opened
 from rltool.runs.upgrades import under_atari_protocol_of
@@ -13,7 +14,7 @@ from rltool.storage import build_nested
 from rltool.storage.eval_env import evaluated_env, merged, names_another_env
 from rltool.storage.flat import flatten
 from rltool.storage.key_paths import with_keys_of
-from rltool.storage.trust import is_well_known_package
+from rltool.storage.trust import check_permitted, is_well_known_package
 from rltool.trainers.evaluation.env import describe_changes, make_env_for_seed, short_name
 
 # The env settings that shape what a policy sees and does, and so go with it to another env.
@@ -26,6 +27,7 @@ _OF_THE_POLICY = (
     "action_masks",
     "ignore_keys",
     "action_repeat",
+    "opponent",
 )
 
 
@@ -66,6 +68,8 @@ def make_env_for(
     with checkpoint.building():
         for recipe in EnvSettings.of(saved | {"id": given["id"]}).wrapper_recipes():
             build_nested(recipe.arguments)
+        if (opponent := saved.get("opponent", RANDOM)) not in (None, RANDOM):
+            check_permitted(opponent)
     settings = _settings(saved, given)
     changes = {key: value for key, value in changes.items() if key in saved}
     return make_env_for_seed(settings, seed, mode), _in_words(settings, changes, given)
@@ -77,6 +81,8 @@ def _in_words(settings: EnvSettings, changes: Mapping[str, Any], given: Mapping[
     parts = [short_name(settings.id)]
     if of_run:
         parts.append(f"the run's {describe_changes(of_run, 'eval_env')}")
+    if settings.opponent == RANDOM and "opponent" not in {*of_run, *typed}:
+        parts.append("env.opponent=random")
     if own := {key: value for key, value in typed.items() if key != "id"}:
         parts.append(describe_changes(own, "env"))
     return " and ".join([", with ".join(parts[:2]), *parts[2:]])

@@ -12,6 +12,7 @@ import torch
 
 from rltool.envs import BatchedEnv, EnvSettings, canonical_env_id
 from rltool.envs.factory.making import RenderMode
+from rltool.envs.rules import RANDOM, names_a_checkpoint
 from rltool.errors import UsageError
 from rltool.metrics import is_rate
 from rltool.policy import Policy
@@ -29,7 +30,7 @@ from rltool.storage.imports import locate, split_file_target
 from rltool.storage.key_paths import with_keys_of
 from rltool.storage.plain_values import target_name
 from rltool.storage.signed_config import config_beside
-from rltool.trainers.evaluation.baselines import RANDOM, RandomPlayer, RulePlayer
+from rltool.trainers.evaluation.baselines import RandomPlayer, RulePlayer
 from rltool.trainers.evaluation.checkpoint import make_env_for
 from rltool.trainers.evaluation.env import (
     check_same_bounds,
@@ -58,8 +59,9 @@ class Contestant(ABC):
             raise UsageError("Only a run knows its env. Say which to play, as in env=CartPole-v1")
         settings = EnvSettings.of(with_keys_of({}, env) | {"id": canonical_env_id(env["id"])})
         settings = replace(settings, wrappers=[x.describe() for x in settings.wrapper_recipes()])
-        if env.get("randomize"):  # There is no training here that it could be meant for.
-            eval_env = {"randomize": asdict(settings)["randomize"], **(eval_env or {})}
+        # There is no training here that these could be meant for.
+        own = [key for key in ("randomize", "opponent", "opponent_noise") if env.get(key)]
+        eval_env = {key: asdict(settings)[key] for key in own} | (eval_env or {})
         self.config = {"env": asdict(settings), "eval_env": complete_eval_env(settings, eval_env)}
         played = evaluated_env(self.config)
         typed = {key: played[key] for key in (*env, *(eval_env or ())) if played.get(key)}
@@ -175,7 +177,9 @@ class _Sampler:
 
 
 def contestant_for(policy: Any, trust: bool, vec_normalize: str | Path | None) -> Contestant:
-    if isinstance(policy, os.PathLike) or (isinstance(policy, str) and _is_path(policy)):
+    if isinstance(policy, os.PathLike) or (
+        isinstance(policy, str) and names_a_checkpoint(policy, "policy")
+    ):
         return Stored(Path(policy), trust, vec_normalize)
     if trust or vec_normalize is not None:
         setting = "trust" if trust else "vec_normalize"
@@ -196,10 +200,3 @@ def contestant_for(policy: Any, trust: bool, vec_normalize: str | Path | None) -
             f"{type(policy).__name__}. Of an agent, give agent.policy."
         )
     return Rule(policy)
-
-
-def _is_path(text: str) -> bool:
-    if text.endswith(".py"):
-        raise UsageError(f"Name the function in the file too: policy={text}:rule")
-    names_code = text.rpartition(":")[2].replace(".", "_").isidentifier() and ":" in text
-    return text != RANDOM and (not names_code or Path(text).expanduser().exists())

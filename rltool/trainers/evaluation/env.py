@@ -11,9 +11,11 @@ import numpy as np
 
 from rltool.envs import BatchedEnv, EnvSettings, canonical_env_id, make_env
 from rltool.envs.factory.making import RenderMode
+from rltool.envs.games.opponents import SELF, canonical_opponent
 from rltool.envs.groups import describe_spaces
 from rltool.errors import UsageError
 from rltool.policy.critic_state import split_layout
+from rltool.policy.opponents import seat_stored_opponent
 from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.spaces import ActionCodec, Layout
 from rltool.storage.eval_env import OF_TRAINING_ONLY, evaluated_env, names_another_env
@@ -30,7 +32,22 @@ def make_evaluation_env(settings: EnvSettings, render_mode: RenderMode = None) -
         settings = replace(settings, vectorization="auto", processes=None)
     if render_mode is not None:
         prepare_to_render(render_mode)
-    return make_env(replace(settings, num_envs=None), render_mode=render_mode)
+    _refuse_self_play(settings)
+    with ExitStack() as opened:
+        env = opened.enter_context(
+            make_env(replace(settings, num_envs=None), render_mode=render_mode)
+        )
+        seat_stored_opponent(env)
+        opened.pop_all()
+    return env
+
+
+def _refuse_self_play(settings: EnvSettings) -> None:
+    if settings.opponent == SELF:
+        raise UsageError(
+            "env.opponent=self is for training, and an evaluation needs a fixed opponent. Name "
+            "random, a rule, a run or a checkpoint."
+        )
 
 
 def make_env_for_seed(settings: EnvSettings, seed: int, render_mode: RenderMode) -> BatchedEnv:
@@ -50,7 +67,10 @@ def complete_eval_env(env: EnvSettings, given: Mapping[str, Any] | None) -> dict
     with _in_eval_env():
         if "id" in changes and "${" not in str(changes["id"]):
             changes["id"] = canonical_env_id(changes["id"])
+        if isinstance(changes.get("opponent"), str) and "${" not in changes["opponent"]:
+            changes["opponent"] = canonical_opponent(changes["opponent"])
         settings = EnvSettings.of(evaluated_env({"env": vars(env), "eval_env": changes}))
+        _refuse_self_play(settings)
         if "wrappers" in changes and "${" not in str(changes["wrappers"]):
             changes["wrappers"] = [recipe.describe() for recipe in settings.wrapper_recipes()]
     return changes
@@ -70,6 +90,8 @@ def describe_changes(changes: Mapping[str, Any], section: str) -> str:
     for key, value in flatten(changes).items():
         if key == "id":
             words.append(f"{section}={short_name(value)}")
+        elif key == "opponent":
+            words.append(f"{section}.opponent={short_name(value)}")
         elif key == "wrappers":
             names = [each["_target_"] if isinstance(each, Mapping) else each for each in value]
             words.append(f"{section}.wrappers={spell([*map(short_name, names)])}")

@@ -6,7 +6,15 @@ from statistics import fmean, pstdev
 from typing import Any, NamedTuple, Protocol
 
 from rltool.envs import BatchedEnv
-from rltool.metrics import RETURN, Reduction, episode_metrics, is_rate, mean_metrics, values_of
+from rltool.metrics import (
+    RETURN,
+    Reduction,
+    episode_metrics,
+    is_outcome,
+    is_rate,
+    mean_metrics,
+    values_of,
+)
 from rltool.rollouts.loop import run_steps
 from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.trainers.evaluation.intervals import Interval, mean_interval, rate_interval
@@ -88,7 +96,7 @@ class Evaluation:
 
 
 def _interval(name: str, values: list[float]) -> Interval | None:
-    is_count = is_rate(name) and set(values) <= {0, 1}
+    is_count = (is_rate(name) or is_outcome(name)) and set(values) <= {0, 1}
     return rate_interval(values) if is_count else mean_interval(values)
 
 
@@ -143,7 +151,11 @@ class Evaluator:
             is_shown = len(played) < shown_episodes * self._env.num_envs
             round_seed = derive_seed(seed, "evaluation", len(played))
             shows = show if is_shown else None
-            played += self._play_round(round_seed, deterministic, cap, shows, before_step)
+            self._env.first_episode, self._env.show_moves = len(played), shows
+            try:
+                played += self._play_round(round_seed, deterministic, cap, shows, before_step)
+            finally:
+                self._env.first_episode, self._env.show_moves = 0, None
         returns, lengths, capped, scores, numbers = map(list, zip(*played[:episodes], strict=True))
         names = dict.fromkeys(name for each in scores for name in each)
         by_agent = {str(n): fmean(each[n] for each in scores if n in each) for n in names}

@@ -4,17 +4,20 @@ import functools
 import inspect
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from rltool.agents import IPPO
 from rltool.agents.base.components import KINDS
 from rltool.agents.base.learner import shipped
-from rltool.envs import EnvSettings, canonical_env_id
+from rltool.envs import EnvSettings, canonical_env_id, make_env
 from rltool.envs.factory.families import FAMILY_OF_INTERFACE
 from rltool.envs.factory.registry import find_env, is_atari
+from rltool.envs.games.opponents import SELF, canonical_opponent
 from rltool.envs.groups import Group
+from rltool.envs.rules import RANDOM
 from rltool.errors import UsageError
 from rltool.memories import FrameMemory, RandomMemory
 from rltool.policy.placement import Precision, parse_device
@@ -199,16 +202,23 @@ def _complete_env(
     wrappers = [recipe.describe() for recipe in env.wrapper_recipes()]
     check_plain(wrappers, "env.wrappers")
     env = replace(env, id=canonical_env_id(env.id), wrappers=wrappers)
+    env.opponent = env.opponent and canonical_opponent(env.opponent)
     keeps_history = any(_keeps_history(choice.entry.memory) for choice in choices)
     if is_atari(find_env(env.id, env.wrapper)):
         env.frame_stack = env.frame_stack or (1 if keeps_history else None)
         env.auto_fire = env.presses_fire()  # stated, so that it differs from a run that had none
     groups, least_envs = None if made is None else made.groups, 1
     if env.exclusive:
+        env.check_opponent()
         return groups, _with_exclusive_count(env, len(choices), made)
     if not is_one_a_process(env):
-        alone = replace(env, num_envs=None)
-        groups, least_envs = _inspect_env(_Described(repr(alone), alone))
+        if env.opponent is None and _needs_opponent(env, choices):
+            env.opponent = RANDOM if choices[0].agent_class.is_offline else SELF
+        groups, least_envs, _ = _inspect(env)
+    if env.opponent == SELF and len(choices) > 1:
+        raise UsageError(
+            "env.opponent=self is for a run of one agent. Name a fixed one, such as random."
+        )
     if choices[0].agent_class.is_offline:
         check_only_evaluates(env, least_envs)
     usual = max(choice.agent_class.default_num_envs for choice in choices)
@@ -217,6 +227,18 @@ def _complete_env(
         usual = max(sum(scopes), env.processes or 1)
         env.num_envs = env.num_envs or (least_envs if least_envs > 1 else usual)
     return groups, env
+
+
+def _needs_opponent(env: EnvSettings, choices: list[AgentChoice]) -> bool:
+    """Whether an algorithm for one agent has been given a game of turns."""
+    if any(issubclass(choice.agent_class, IPPO) for choice in choices):
+        return False
+    with suppress(UsageError):
+        return _inspect(env)[2]
+    # A team's env refuses settings that a game with an opponent takes.
+    with suppress(UsageError):
+        return _inspect(EnvSettings(id=env.id, wrapper=env.wrapper, kwargs=env.kwargs))[2]
+    return False
 
 
 def _with_exclusive_count(env: EnvSettings, agents: int, made: Any) -> EnvSettings:
@@ -253,11 +275,17 @@ class _Described:
     settings: EnvSettings = field(compare=False)
 
 
+def _inspect(env: EnvSettings) -> tuple[list[Group], int, bool]:
+    """Defaults follow the spaces, any size that the env fixes itself, and its taking turns."""
+    alone = replace(env, num_envs=None)
+    return _inspect_once(_Described(repr(alone), alone))
+
+
 @functools.lru_cache(maxsize=16)
-def _inspect_env(described: _Described) -> tuple[list[Group], int]:
-    """Defaults follow the spaces, and any size that the env fixes itself."""
-    with global_streams_seeded(0), make_evaluation_env(described.settings) as env:
-        return env.groups, env.num_envs
+def _inspect_once(described: _Described) -> tuple[list[Group], int, bool]:
+    make = make_env if described.settings.opponent == SELF else make_evaluation_env
+    with global_streams_seeded(0), make(described.settings) as env:
+        return env.groups, env.num_envs, env.takes_turns
 
 
 def _is_unresolved(value: Any) -> bool:

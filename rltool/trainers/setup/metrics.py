@@ -21,7 +21,7 @@ def try_metrics(config: Mapping[str, Any]) -> set[str]:
     is_evaluated_apart = bool(config["eval_env"])
     settled = set(wanted_by(metric, training.metrics))
     wanted = wanted_by(None if is_evaluated_apart else metric, training.metrics)
-    settled -= _tried(training, wanted, "random play").keys()
+    settled -= _tried(training.against_chance(), wanted, "random play").keys()
     if is_evaluated_apart and not is_made_once(training):
         evaluation = EnvSettings.of(evaluated_env(config))
         wanted = wanted_by(metric, config["eval_env"].get("metrics") or ())

@@ -11,12 +11,14 @@ from rltool.agents import IPPO, Agent
 from rltool.agents.base.learner import Learner
 from rltool.backends.threads import kernel_threads
 from rltool.envs import EnvSettings
+from rltool.envs.games.opponents import SELF
 from rltool.envs.groups import SOLE_AGENT, Group, describe_spaces
 from rltool.envs.workers.spread import SpreadEnvs
 from rltool.policy.encoder import StateEncoder
 from rltool.spaces.treatment import describe_parts
+from rltool.storage.eval_env import evaluated_env
 from rltool.storage.objects import is_reference
-from rltool.trainers.evaluation.env import describe_changes
+from rltool.trainers.evaluation.env import describe_changes, short_name
 from rltool.trainers.setup.datasets import describe_use
 
 
@@ -27,6 +29,8 @@ def describe_run(
     agent, threads = next(iter(agents.values())), kernel_threads()
     dataset = getattr(agent, "dataset", None)
     lines = {} if env is None else {"env": _env(env, EnvSettings.of(config["env"]), agent)}
+    if env is not None and config["env"].get("opponent"):
+        lines["opponent"] = _opponent(config)
     if dataset is not None:
         lines["dataset"] = describe_use(dataset, config)
     if env is None and dataset is not None:
@@ -65,6 +69,14 @@ def _env(env: Any, settings: EnvSettings, agent: Learner) -> str:
         vectorization = f" in {env.processes} processes"
     ranks = f" on each of {agent.ranks.count} ranks" if agent.ranks.count > 1 else ""
     return f"{env.num_envs} x {name}{vectorization}{wrappers}{ranks}"
+
+
+def _opponent(config: Mapping[str, Any]) -> str:
+    name, seat = config["env"]["opponent"], config["env"]["seat"]
+    who = "self: the latest policy and a pool of earlier ones" if name == SELF else short_name(name)
+    where = "each seat in turn" if seat is None else seat
+    judge = short_name(evaluated_env(config)["opponent"])
+    return f"{who}; the agent plays {where}, and is evaluated against {judge}"
 
 
 def _scope(agent: Learner) -> str:
