@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import report
-from learning import defaults, demonstrations, matrix, offline, pixels, xqc
+from learning import defaults, demonstrations, games, matrix, offline, pixels, xqc
 from venvs import ROOT
 
 PAGE = ROOT / "docs" / "results.md"
@@ -30,6 +30,9 @@ SECTIONS |= {
     "offline-speed": offline.speed_section,
     "carrying-on": demonstrations.carrying_on_section,
     "demonstrations": demonstrations.sparse_section,
+    "tictactoe": partial(games.section, "tictactoe"),
+    "connect-four": partial(games.section, "connect-four"),
+    "nim": partial(games.section, "nim"),
 }
 
 

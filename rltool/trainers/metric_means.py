@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from rltool.envs import Episode
-from rltool.metrics import is_rate, mean_metrics, metric_name, training_tag, values_of
+from rltool.metrics import is_outcome, is_rate, mean_metrics, metric_name, training_tag, values_of
 
 _RECENT_EPISODES = 20
 
@@ -48,7 +48,7 @@ class MetricMeans:
         return [
             key
             for key, seen in values.items()
-            if 1 < len(seen) < len(self._recent) and set(seen) == {1}
+            if 1 < len(seen) < len(self._recent) and set(seen) == {1} and not is_outcome(key)
         ]
 
     def take(self) -> dict[str, float]:

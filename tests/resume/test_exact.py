@@ -22,6 +22,11 @@ LAKE = {"id": "FrozenLake-v1"}
 TAXI = next(name for name in gymnasium.registry if name.startswith("Taxi"))
 REPLAY = {"learning_starts": 20, "batch_size": 4, "updates_per_timestep": 0.3}
 ROLLOUT = {"learn_step": 10}
+CONNECT_FOUR = {
+    "id": "pettingzoo/classic/connect_four_v3",
+    "wrappers": ["FlattenObservation", {"_target_": "FrameStackObservation", "stack_size": 2}],
+    "pool_size": 2,
+}
 
 
 def case(algorithm, settings, env=None, **sections):
@@ -57,6 +62,10 @@ CASES = {
     ),
     "rpo gru": case("RPO", ROLLOUT | {"epochs": 1, "sequence_length": 2}, PENDULUM, model="GRU"),
     "a2c rnn": case("A2C", {"learn_step": 3}, model="RNN", scheduler="Cosine"),
+    "ppo gru self-play": case(
+        "PPO", ROLLOUT | {"epochs": 1, "sequence_length": 2}, CONNECT_FOUR, model="GRU"
+    ),
+    "dqn self-play": case("DQN", REPLAY, {"id": "examples/games.py:Nim", "pool_size": 2}),
     "trpo": case("TRPO", ROLLOUT),
     "cem": case("CEM", {"learn_step": 4, "episodes": 3}, {"max_episode_steps": 11}),
     "amp": case("AMP", ROLLOUT | MOTIONS, {"id": f"{HERE}:Mimic"}),

@@ -6,6 +6,8 @@ defaults:
 
 env:
   num_envs: 64
+  opponent_noise: 0.15
+  latest_share: 0.8
 model:
   hidden: [128, 128]
   activation: relu
@@ -15,7 +17,8 @@ agent:
   batch_size: 256
   epochs: 4
   learning_rate: 2e-3
-  entropy_weight: 0.1
+  entropy_weight: 0.2
+  gae_lambda: 0.5
 trainer:
   timesteps: 3e5
   eval_episodes: 200
