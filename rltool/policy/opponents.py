@@ -80,7 +80,8 @@ class PolicyOpponent(Opponent):
         table.notes = {self._CHOSEN: self.choose(generator)}
 
     def moves(self, turns: list[Turn], group: Group, generator: np.random.Generator) -> list[Any]:
-        places, moves = defaultdict(list), {}
+        places = defaultdict(list)
+        moves: dict[int, Any] = {}
         for place, turn in enumerate(turns):
             places[self.chosen_at(turn.table)].append(place)
         for mover, own in places.items():

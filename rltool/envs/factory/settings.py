@@ -17,6 +17,14 @@ from rltool.storage.eval_env import OF_SELF_PLAY
 from rltool.storage.flat import spell
 
 _NOISE_IN_SELF_PLAY = 0.05
+# Beside its default, the only value that each of these may have in a game with an opponent.
+_WITH_OPPONENT = {
+    "processes": 1,
+    "vectorization": "sync",
+    "action_repeat": 1,
+    "action_bounds": None,
+    "exclusive": False,
+}
 
 
 @dataclass(kw_only=True)
@@ -206,13 +214,11 @@ class EnvSettings(Settings):
             if idle := [key for key in ("seat", "opponent_noise") if key in given]:
                 raise UsageError(f"env.{idle[0]} is for a game with env.opponent. Leave it out.")
         elif unfit := [
-            key
-            for key in ("processes", "vectorization", "action_repeat", "action_bounds", "exclusive")
-            if key in given and getattr(self, key) not in ("sync", *[1] * (key != "exclusive"))
+            key for key, only in _WITH_OPPONENT.items() if key in given and vars(self)[key] != only
         ]:
             raise UsageError(
-                f"env.{unfit[0]} cannot go with env.opponent, whose games run in this process, a "
-                "move at a time and apart from those of evaluation. Leave it out."
+                f"env.{unfit[0]} cannot go with env.opponent, whose games are played as they are, "
+                "in this process and apart from those of evaluation. Leave it out."
             )
 
     @property
@@ -223,7 +229,8 @@ class EnvSettings(Settings):
     def against_chance(self) -> "EnvSettings":
         """For trying the env out, where no network is at hand to play the opponent."""
         if self.opponent == SELF or is_stored(self.opponent):
-            return replace(self, opponent=RANDOM, **dict.fromkeys(OF_SELF_PLAY))
+            unset: dict[str, Any] = dict.fromkeys(OF_SELF_PLAY)
+            return replace(self, opponent=RANDOM, **unset)
         return self
 
     def presses_fire(self) -> bool:
