@@ -1,7 +1,6 @@
 """A small game of one's own, and rules to play PettingZoo's games against.
 
-rltool train agent=ppo env=examples/games.py:Nim
-rltool eval checkpoint=RUN env.opponent=examples/games.py:perfect_nim
+rltool train agent=ppo env=examples/games.py:Nim eval_env.opponent=examples/games.py:perfect_nim
 """
 
 import functools

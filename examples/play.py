@@ -1,7 +1,7 @@
 """Play tic-tac-toe or Connect Four against a trained policy, in the terminal.
 
-rltool train agent=ppo env=pettingzoo/classic/tictactoe_v3 run_dir=tictactoe
-python examples/play.py tictactoe
+rltool train agent=ppo env=pettingzoo/classic/tictactoe_v3
+python examples/play.py RUN_DIR
 """
 
 import sys

@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> int:
         return FAILED
     words = _with_settings(env_words, report.advised_settings)
     flags = config_dir_flags(arguments.config_dirs)
-    agent = "ppo" if "ppo" in report.agents else report.agents[-1]
+    agent = "ppo" if "ppo" in report.agents or report.takes_turns else report.agents[-1]
     if report.suits_hindsight and (replaying := {"dqn", "sac"} & {*report.agents}):
         agent, words = min(replaying), ["memory=hindsight", *words]
     elif "xqc" in report.agents and _steps_are_dear(report):

@@ -14,6 +14,7 @@ import rltool
 from examples import games
 from rltool import UsageError
 from rltool.agents import IPPO, PPO
+from rltool.cli import main
 from rltool.envs import EnvSettings, make_env, wrap_env
 from rltool.rollouts import collect_rollouts
 from rltool.trainers import SequentialTrainer
@@ -133,6 +134,21 @@ def test_a_team_learns_nothing_from_moves_that_were_dropped(backend):
     collect_rollouts(team, env, 9)
     assert np.isfinite([*team.learn().values()]).all()
     assert [*map(torch.equal, before, weights())] == [False, False, True, False]
+
+
+def test_check_advises_self_play_and_a_match_is_shown_by_seat(flat, capsys):
+    assert main(["check", f"env={NIM}", "steps=20"]) == 0
+    assert "rltool train agent=ppo env=" in capsys.readouterr().out
+    assert main(["eval", f"checkpoint={flat.path}", f"env.opponent={flat.path}"]) == 0
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["seat", "won", "drawn", "lost"] in rows
+    assert ["b", "100.0%", "(72.2%", "to", "100.0%)"] in [row[:5] for row in rows]
+
+
+def test_a_converted_game_is_saved_too():
+    with make_env(EnvSettings(id="pettingzoo/classic/rps_v2", opponent="random")) as env:
+        env.reset(seed=0)
+        assert env.why_no_snapshot is None
 
 
 def test_the_example_rules_are_as_strong_as_they_claim():

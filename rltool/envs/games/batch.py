@@ -179,7 +179,8 @@ class Games(SerialEnvs):
 
     def _stateful(self) -> Any:
         others = (view for views in self._others for view in views.values())
-        return [*self.envs, *others, *self._tables]
+        converted = (getattr(game, "aec_env", None) for game in self._users_envs())
+        return [*self.envs, *others, *self._tables, *(x for x in converted if x is not None)]
 
     def attribute(self, name: str) -> Any:
         if (found := super().attribute(name)) is not None:

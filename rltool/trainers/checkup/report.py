@@ -41,6 +41,7 @@ class Report:
     play: Play | None = None
     exact_resume: str = ""
     suits_hindsight: bool = False
+    takes_turns: bool = False  # Any agent can then play it against itself.
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -63,6 +64,7 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
         report = Report(list(map(str, env.groups)), _treatments(env), _fitting_agents(env))
         report.findings += unbounded_actions(env)
         if env.takes_turns:
+            report.takes_turns = True
             remedy = "env.opponent=random checks it as one player meets it, which any agent can be."
             report.findings.append(Finding("note", "This is a game of turns.", remedy))
         try:
