@@ -34,7 +34,7 @@ def bench():
         names = ("run", "workloads", "results", "report", "memory", "sections.speed")
         names += ("learning.matrix", "learning.defaults", "learning.sweeps", "learning.published")
         names += ("learning.peer", "learning.shortfalls", "learning.xqc", "goals")
-        names += ("learning.offline",)
+        names += ("learning.games", "learning.offline")
         yield SimpleNamespace(**{name.split(".")[-1]: import_module(name) for name in names})
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(BENCHMARKS)):
@@ -187,6 +187,8 @@ def test_every_row_of_the_results_is_a_preset(bench, monkeypatch):
         for env in each.envs.split(",")
     }
     rows |= {(agent, env) for env, agent in bench.goals.AGENTS.items()}
+    games = (each.words[1].removeprefix("env=") for each in bench.games.GAMES.values())
+    rows |= {("ppo", env) for env in games if env.startswith("pettingzoo/")}
     presets = Path("conf/preset")
     files = [file.relative_to(presets).with_suffix("").parts for file in presets.rglob("*.yaml")]
     of_one_env = [file for file in files if file[1:] not in [("ALE",), ("MinAtar",)]]

@@ -49,12 +49,16 @@ def is_rebuilt_by_pickle(thing: Any) -> bool:
     return isinstance(thing, EzPickle) or "_ezpickle_args" in getattr(thing, "__dict__", ())
 
 
+def _is_board_game(layer: Any) -> bool:
+    """PettingZoo's own keep their whole state in attributes, beside a `screen` and its `clock`."""
+    return type(layer).__module__.startswith("pettingzoo.classic.")
+
+
 def check_keeps_state(layer: Any) -> None:
     name, cls = type(layer).__name__, type(layer)
     if place := getattr(cls, "state_is_kept_in", None):
         raise NoSnapshot(f"the env's state is kept in {place}, out of reach")
-    is_plain = cls.__module__.startswith("pettingzoo.classic.")  # Its attributes are all it has.
-    if is_rebuilt_by_pickle(layer) and not (is_plain or any(physics_of([layer]))):
+    if is_rebuilt_by_pickle(layer) and not (_is_board_game(layer) or any(physics_of([layer]))):
         raise NoSnapshot(f"pickling {name} keeps only its constructor's arguments")
     if cls.__reduce__ is not object.__reduce__ or cls.__reduce_ex__ is not object.__reduce_ex__:
         raise NoSnapshot(f"{name} has a __reduce__ of its own, which may leave out its state")
@@ -69,7 +73,8 @@ def state_of(layer: Any) -> Any:
         return layer.__getstate__()
     state = vars(layer) if is_rebuilt_by_pickle(layer) else layer.__getstate__()
     attributes, slots = state if isinstance(state, tuple) else (state, {})
-    return {k: v for k, v in (attributes or {}).items() if k not in _NOT_STATE}, slots
+    left_out = _NOT_STATE | {"screen", "clock"} if _is_board_game(layer) else _NOT_STATE
+    return {k: v for k, v in (attributes or {}).items() if k not in left_out}, slots
 
 
 def set_state(layer: Any, state: Any) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from rltool.agents import IPPO
 from rltool.agents.base.components import KINDS
@@ -233,12 +233,14 @@ def _needs_opponent(env: EnvSettings, choices: list[AgentChoice]) -> bool:
     """Whether an algorithm for one agent has been given a game of turns."""
     if any(issubclass(choice.agent_class, IPPO) for choice in choices):
         return False
-    with suppress(UsageError):
-        return _inspect(env)[2]
-    # A team's env refuses settings that a game with an opponent takes.
-    with suppress(UsageError):
-        return _inspect(EnvSettings(id=env.id, wrapper=env.wrapper, kwargs=env.kwargs))[2]
-    return False
+    try:
+        return _inspect(env).takes_turns
+    except UsageError:  # A team's env refuses settings that a game with an opponent takes.
+        bare = EnvSettings(id=env.id, wrapper=env.wrapper, kwargs=env.kwargs)
+        with suppress(UsageError):
+            if replace(env, num_envs=None) != bare and _inspect(bare).takes_turns:
+                return True
+        raise
 
 
 def _with_exclusive_count(env: EnvSettings, agents: int, made: Any) -> EnvSettings:
@@ -275,17 +277,24 @@ class _Described:
     settings: EnvSettings = field(compare=False)
 
 
-def _inspect(env: EnvSettings) -> tuple[list[Group], int, bool]:
-    """Defaults follow the spaces, any size that the env fixes itself, and its taking turns."""
+class _Facts(NamedTuple):
+    """What the defaults follow."""
+
+    groups: list[Group]
+    least_envs: int  # more than 1 where the env fixes its own size
+    takes_turns: bool
+
+
+def _inspect(env: EnvSettings) -> _Facts:
     alone = replace(env, num_envs=None)
     return _inspect_once(_Described(repr(alone), alone))
 
 
 @functools.lru_cache(maxsize=16)
-def _inspect_once(described: _Described) -> tuple[list[Group], int, bool]:
+def _inspect_once(described: _Described) -> _Facts:
     make = make_env if described.settings.opponent == SELF else make_evaluation_env
     with global_streams_seeded(0), make(described.settings) as env:
-        return env.groups, env.num_envs, env.takes_turns
+        return _Facts(env.groups, env.num_envs, env.takes_turns)
 
 
 def _is_unresolved(value: Any) -> bool:
