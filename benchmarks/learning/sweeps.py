@@ -75,7 +75,7 @@ def _group(row: dict[str, str], runs: list[dict[str, str]]) -> Group:
         json.loads((folders[0] / "summary.json").read_text())["timesteps"],
         [float(run["mean_return"]) for run in own],
         float(row["iqm"]),
-        (float(row["iqm_low"]), float(row["iqm_high"])),
+        (float(row["iqm_low"] or "nan"), float(row["iqm_high"] or "nan")),  # One seed has none.
         float(row["wall_time_s"]),
         folders,
     )
