@@ -26,7 +26,7 @@ class Game(NamedTuple):
 PONG = "PongNoFrameskip-v4"
 GAMES = {
     PONG: Game(700_000, 3, 18),
-    "ALE/Pong-v5": Game(1_500_000, 2, 15),
+    "ALE/Pong-v5": Game(1_500_000, 3, 15),
     "BreakoutNoFrameskip-v4": Game(3_000_000, 1, 100),
 }
 EPISODES = 10
