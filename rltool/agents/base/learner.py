@@ -163,5 +163,5 @@ def fitting_agents(observations: Layout, actions: ActionCodec, offline: bool = F
 def refusal_of_team(agent: type) -> UsageError:
     return UsageError(
         f"{agent.__name__} trains one agent, and the env has several.\n"
-        "These agents would fit: ippo, mappo. To play one side of a game, set env.opponent=self."
+        "To play one side of a game, set env.opponent=self. These agents would fit: ippo, mappo."
     )
