@@ -17,7 +17,7 @@ from rltool.envs.batched import BatchedEnv
 from rltool.envs.snapshots.layers import is_rebuilt_by_pickle
 from rltool.errors import UsageError
 from rltool.storage.objects import reference_to
-from rltool.storage.plain_values import as_plain, target_name
+from rltool.storage.plain_values import as_plain, name_with_colon, target_name
 
 
 def env_section(given: Any) -> dict[str, Any]:
@@ -36,13 +36,8 @@ def env_section(given: Any) -> dict[str, Any]:
     if isinstance(opponent := section.get("opponent"), os.PathLike):
         section["opponent"] = os.fspath(opponent)
     elif callable(opponent):
-        section["opponent"] = _as_target(opponent)
+        section["opponent"] = name_with_colon(opponent)
     return section
-
-
-def _as_target(code: Any) -> str:
-    name = target_name(code)
-    return name if ":" in name else ":".join(name.rsplit(".", 1))
 
 
 def plain_spec(spec: Any) -> Any:
@@ -58,7 +53,7 @@ def _name(source: Any, section: Mapping[str, Any]) -> str:
     if isinstance(source, EnvSpec):
         raise UsageError(f'Give the env by its id, env="{source.id}", or make it and give that.')
     if inspect.isclass(source) or (callable(source) and not hasattr(source, "step")):
-        return _as_target(source)
+        return name_with_colon(source)
     if isinstance(source, BatchedEnv | list | tuple):
         raise UsageError(
             "A run makes and batches its own copies. Give one env or its class, and the number "

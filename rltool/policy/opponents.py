@@ -38,7 +38,7 @@ class Mover:
         rows = max(_FEWEST_ROWS, 1 << (count - 1).bit_length())
         padded = np.arange(rows) % count
         carries = [turn.table.notes.get(turn.player) for turn in turns]
-        first = np.array([x.is_first or c is None for x, c in zip(turns, carries, strict=True)])
+        first = np.array([carry is None for carry in carries])  # Each game starts with no notes.
         by_turn = [
             [*(carry or self._no_carry), *self._reader.one(turn.observation)]
             for turn, carry in zip(turns, carries, strict=True)

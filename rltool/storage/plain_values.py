@@ -30,6 +30,12 @@ def target_name(code: Any) -> str:
     return reference_to(code, getattr(code, "__name__", type(code).__name__).strip("<>"))
 
 
+def name_with_colon(code: Any) -> str:
+    """`target_name` as `module:Name`, which cannot be taken for a registered id or a path."""
+    name = target_name(code)
+    return name if ":" in name else ":".join(name.rsplit(".", 1))
+
+
 def as_plain(value: Any, place: int = 0) -> Any:
     """An argument as plain data, from which `build_nested` gives it back."""
     if type(value) in _SCALARS:

@@ -34,6 +34,15 @@ def wrap(envs: Sequence[Any]) -> TeamEnv:
     return _PettingZooEnvs([_as_parallel(env) for env in envs])
 
 
+def is_converted_from_turns(env: Any) -> bool:
+    """PettingZoo's converter asks every player for a move, and drops all but one."""
+    return type(env).__name__ == "turn_based_aec_to_parallel_wrapper"
+
+
+def attribute_of_game(env: Any, name: str) -> Any:
+    return getattr(env, name, getattr(getattr(env, "unwrapped", env), name, None))
+
+
 def _as_parallel(env: Any) -> Any:
     if not hasattr(env, "agent_iter"):
         return env
@@ -59,7 +68,7 @@ class _PettingZooEnvs(TeamEnv):
         # By env, the `is_success` of the agents that have left, whom later infos do not mention.
         self._outcomes: dict[int, dict[str, float]] = {}
         self._stepped: list[Mapping[Any, Any]] = [{}] * len(envs)
-        self.takes_turns = type(env).__name__ == "turn_based_aec_to_parallel_wrapper"
+        self.takes_turns = is_converted_from_turns(env)
         limit = self._attribute("max_cycles")
         with exits_refused("env 0", lambda: "in its first reset"):
             state_space = _state_space(env)
@@ -72,8 +81,7 @@ class _PettingZooEnvs(TeamEnv):
         )
 
     def _attribute(self, name: str) -> Any:
-        env = self._envs[0]
-        return getattr(env, name, getattr(getattr(env, "unwrapped", env), name, None))
+        return attribute_of_game(self._envs[0], name)
 
     def _users_envs(self) -> Sequence[Any]:
         return self._envs

@@ -5,6 +5,7 @@ from typing import Any
 
 from gymnasium.wrappers import TimeLimit
 
+from rltool.envs.adapters.pettingzoo import is_converted_from_turns
 from rltool.envs.adapters.resets import with_usual_reset
 from rltool.envs.factory.settings import EnvSettings
 from rltool.envs.games.batch import Games
@@ -21,9 +22,7 @@ _OF_A_VIEW = ("wrappers", "ignore_keys")
 
 def make_games(copies: Sequence[Any], settings: EnvSettings, wrap: Wrap) -> Games:
     """`wrap` puts an env into the wrappers that some settings name."""
-    # That converter asks every player for a move, and drops all but one.
-    is_converted = type(copies[0]).__name__ == "turn_based_aec_to_parallel_wrapper"
-    games = [each.aec_env if is_converted else each for each in copies]
+    games = [each.aec_env if is_converted_from_turns(each) else each for each in copies]
     if names := settings.task_attributes():
         games = [TeamTaskWrapper(each, names) for each in games]
     seats = _seats(games[0], settings)

@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 
 from rltool.arrays import Array, Observation
+from rltool.envs.adapters.pettingzoo import attribute_of_game
 from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.exits import exits_refused
 from rltool.envs.games.opponents import SELF, Opponent, Turn
@@ -185,8 +186,7 @@ class Games(SerialEnvs):
     def attribute(self, name: str) -> Any:
         if (found := super().attribute(name)) is not None:
             return found
-        game = self._tables[0].env
-        return getattr(game, name, getattr(getattr(game, "unwrapped", game), name, None))
+        return attribute_of_game(self._tables[0].env, name)
 
     def render(self) -> Any:
         with exits_refused("the render of env 0", self._when):

@@ -28,7 +28,7 @@ from rltool.seeding import global_streams_seeded
 from rltool.storage.eval_env import evaluated_env, merged
 from rltool.storage.imports import locate, split_file_target
 from rltool.storage.key_paths import with_keys_of
-from rltool.storage.plain_values import target_name
+from rltool.storage.plain_values import name_with_colon
 from rltool.storage.signed_config import config_beside
 from rltool.trainers.evaluation.baselines import RandomPlayer, RulePlayer
 from rltool.trainers.evaluation.checkpoint import make_env_for
@@ -149,8 +149,7 @@ class Rule(Baseline):
     @property
     def target(self) -> str:  # type: ignore[override]
         if not isinstance(self._given, str):
-            name = target_name(self._given)
-            return name if ":" in name else ":".join(name.rsplit(".", 1))
+            return name_with_colon(self._given)
         in_file = split_file_target(self._given)
         return f"{in_file[0]}:{in_file[1]}" if in_file else self._given
 
