@@ -6,6 +6,7 @@ has appeared, so env workers and config checks start without it.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,8 @@ from numpy.typing import DTypeLike
 Array: TypeAlias = Any  # an np.ndarray or a torch.Tensor
 Observation: TypeAlias = tuple[Array, ...]  # one [rows, ...] array for each leaf of the space
 
+_LARGEST_STAGED = 2**24  # bytes; torch never gives page-locked memory back
+
 
 def is_tensor(value: Any) -> bool:
     return hasattr(value, "data_ptr")
@@ -21,6 +24,36 @@ def is_tensor(value: Any) -> bool:
 
 def to_numpy(array: Any) -> np.ndarray:
     return array.detach().cpu().numpy() if is_tensor(array) else np.asarray(array)
+
+
+def to_numpy_together(values: Sequence[Any]) -> list[Any]:
+    """With each tensor as an array, at the cost of one wait for a CUDA device however many."""
+    devices, copies = set(), []
+    for value in values:
+        if is_tensor(value):
+            value = value.detach().float() if "bfloat" in str(value.dtype) else value.detach()
+            if value.is_cuda:
+                devices.add(value.device)
+            value = value.to("cpu", non_blocking=value.is_cuda)
+        copies.append(value)
+    for device in devices:
+        import torch
+
+        torch.cuda.current_stream(device).synchronize()
+    return [each.numpy() if is_tensor(each) else each for each in copies]
+
+
+def to_device(array: Array, device: Any, dtype: Any = None) -> Array:
+    """A tensor there, with torch's `dtype` if given. A copy to a CUDA device is not waited for."""
+    import torch
+
+    tensor = torch.as_tensor(array)
+    dtype = dtype or tensor.dtype
+    if device.type != "cuda" or not tensor.is_cpu or tensor.nbytes > _LARGEST_STAGED:
+        return tensor.to(dtype).to(device)
+    # Only from page-locked memory does a copy run in the background.
+    staged = torch.empty(tensor.shape, dtype=dtype, pin_memory=True)
+    return staged.copy_(tensor).to(device, non_blocking=True)
 
 
 def torch_dtype(dtype: DTypeLike) -> Any:
@@ -33,9 +66,12 @@ def like(array: Array, reference: Array) -> Array:
     """`array` as the kind of `reference`, on its device, with its own dtype."""
     if type(reference) is np.ndarray or not is_tensor(reference):
         return array if type(array) is np.ndarray else to_numpy(array)
-    import torch
+    return to_device(array, reference.device)
 
-    return torch.as_tensor(array, device=reference.device)
+
+def index_for(rows: Sequence[int], array: Array) -> Array:
+    """Picks those rows of the array. A list would, too, but it makes a GPU wait."""
+    return like(np.array(rows, np.int64), array)
 
 
 def copy_as(array: Any, dtype: DTypeLike | None) -> Array:

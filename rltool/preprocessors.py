@@ -1,6 +1,7 @@
 """Scalers that follow running statistics. They change only in `update`, never when applied."""
 
 from collections.abc import Callable
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +17,20 @@ _COUNTLESS = 1e30  # samples, beside which no further one counts
 class PoolingScaler(nn.Module):
     """Its statistics come from sums, which `total` adds up over a data-parallel run's ranks."""
 
+    count: Tensor
     total: Callable[[Tensor], Tensor] | None = None
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Apple's GPUs have no float64, so the statistics stay behind on the CPU."""
+        if fn(torch.zeros(())).device.type != "mps":
+            return super()._apply(fn, recurse)
+        for name, buffer in self.named_buffers():
+            if buffer.dtype != torch.float64:
+                setattr(self, name, fn(buffer))
+        return self
+
+    def _in_doubles(self, values: Tensor) -> Tensor:
+        return values.to(self.count.device).double()
 
     def _pooled_mean(self, batch: Tensor) -> tuple[Tensor, float]:
         """The mean over the first axis of `[count, size]` values, and the count."""
@@ -28,7 +42,6 @@ class PoolingScaler(nn.Module):
 class RunningStandardScaler(PoolingScaler):
     """`(x - mean) / (std + epsilon)` on the last axis, clipped. It starts as the identity."""
 
-    count: Tensor
     running_mean: Tensor
     running_variance: Tensor
     mean: Tensor
@@ -61,12 +74,12 @@ class RunningStandardScaler(PoolingScaler):
         self.count.fill_(_COUNTLESS)
         is_constant = self.running_variance.sqrt() <= 1e-6 * self.running_mean.abs()
         self.running_variance.masked_fill_(is_constant, 1.0)
-        self.scale.copy_(self.running_variance.sqrt() + self._epsilon)
+        self.scale.copy_((self.running_variance.sqrt() + self._epsilon).float())
 
     @torch.no_grad()
     def update(self, values: Tensor) -> None:
         """Merges a batch's moments into the running ones (Chan et al. 1979)."""
-        batch = values.reshape(-1, len(self.mean)).double()
+        batch = self._in_doubles(values.reshape(-1, len(self.mean)))
         batch_mean, count = self._pooled_mean(batch)
         if not count:
             return
@@ -76,8 +89,8 @@ class RunningStandardScaler(PoolingScaler):
         self.running_mean += share * shift
         self.running_variance.lerp_(self._pooled_mean((batch - batch_mean).square())[0], share)
         self.running_variance += share * (1 - share) * shift.square()
-        self.mean.copy_(self.running_mean)
-        self.scale.copy_(self.running_variance.sqrt() + self._epsilon)
+        self.mean.copy_(self.running_mean.float())
+        self.scale.copy_((self.running_variance.sqrt() + self._epsilon).float())
 
 
 class RewardScaler(PoolingScaler):
@@ -88,7 +101,6 @@ class RewardScaler(PoolingScaler):
     """
 
     running_return: Tensor
-    count: Tensor
     mean_square: Tensor
     scale: Tensor
 
@@ -113,14 +125,16 @@ class RewardScaler(PoolingScaler):
         carried = self._gamma * ~torch.cat([ended.new_zeros(2, ended.shape[1]), ended[:-1]])
         returns = discounted_sums(terms.flip(0), carried.flip(0)).flip(0)[1:]
         self.running_return.copy_(returns[-1] * ~ended[-1])
-        self._follow(returns[valid].double())
+        self._follow(self._in_doubles(returns[valid]))
 
     def _follow(self, returns: Tensor) -> None:
         mean_square, count = self._pooled_mean(returns.square()[:, None])
         if count:
             self.count += count
             self.mean_square.lerp_(mean_square[0], count / self.count)
-            self.scale.copy_(torch.where(self.mean_square > 0, self.mean_square.sqrt(), 1.0))
+            self.scale.copy_(
+                torch.where(self.mean_square > 0, self.mean_square.sqrt(), 1.0).float()
+            )
 
 
 class BoundingRewardScaler(RewardScaler):
@@ -149,4 +163,4 @@ class BoundingRewardScaler(RewardScaler):
         self.largest.clamp_(min=returns.abs().max())
         deviation = (self.mean_square - self.mean.square()).clamp(min=0).sqrt()
         scale = torch.maximum(deviation, self.largest / self._allowed)
-        self.scale.copy_(torch.where(scale > 0, scale, 1.0))
+        self.scale.copy_(torch.where(scale > 0, scale, 1.0).float())

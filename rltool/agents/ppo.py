@@ -27,8 +27,9 @@ NOT_PLAYED = 2.0**100  # stored as the log-probability of an action that the env
 class PPOSettings(MeanNoiseSettings, OnPolicySettings):
     epochs: Count = 10
     """Passes over each rollout."""
-    batch_size: Count = 64
-    """Transitions in a minibatch; for a recurrent model, rounded down to whole sequences."""
+    batch_size: Count | None = None
+    """Transitions in a minibatch, rounded down to a recurrent model's whole sequences. By default
+    64, or a 32nd of a larger rollout."""
     clip_range: Positive = 0.2
     """How far the probability ratio may leave 1 before the objective stops rewarding it."""
     final_clip_range: NonNegative | None = None
@@ -52,6 +53,7 @@ class PPOSettings(MeanNoiseSettings, OnPolicySettings):
 class PPO(OnPolicyAgent):
     Settings: ClassVar[type[PPOSettings]] = PPOSettings
     can_be_recurrent = measures_kl = can_be_data_parallel = True
+    smallest_usual_batch = 64
     settings: PPOSettings
 
     may_wait = False  # In a team, it is asked for actions when it is not its turn.

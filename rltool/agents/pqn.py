@@ -39,8 +39,8 @@ class PQNSettings(AgentSettings):
     """0 trusts the network after one step; 1 sums the rewards to the end."""
     epochs: Count = 4
     """Passes over each rollout."""
-    batch_size: Count = 128
-    """Transitions in a minibatch."""
+    batch_size: Count | None = None
+    """Transitions in a minibatch. By default 128, or a 32nd of a larger rollout."""
     dueling: bool = False
     """Whether the network gives a state's value and each action's advantage."""
     max_grad_norm: Positive | None = 10.0
@@ -65,6 +65,7 @@ class PQN(RolloutAgent):
     can_be_recurrent = True
     default_num_envs = 16
     rollout_timesteps = 512
+    smallest_usual_batch = 128
     settings: PQNSettings
 
     @classmethod

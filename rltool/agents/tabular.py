@@ -50,6 +50,7 @@ class TabularSettings(AgentSettings):
 class TabularAgent(Agent):
     Settings = TabularSettings
     action_kind = "discrete"
+    can_use_gpu = False
     counters = (*Agent.counters, "_waiting")
     settings: TabularSettings
 

@@ -40,13 +40,14 @@ class TRPOSettings(OnPolicySettings):
     """Each try is this share of the last."""
     epochs: Count = 10
     """The critic's passes over each rollout."""
-    batch_size: Count = 128
-    """Transitions in the critic's minibatches."""
+    batch_size: Count | None = None
+    """Transitions in the critic's minibatches. By default 128, or a 32nd of a larger rollout."""
 
 
 class TRPO(OnPolicyAgent):
     Settings = TRPOSettings
     can_share_network = False
+    smallest_usual_batch = 128
     settings: TRPOSettings
 
     @classmethod

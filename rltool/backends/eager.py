@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rltool.arrays import to_device, to_numpy_together
 from rltool.backends.base import Array, Backend, Function, names_of, packed, scan_length, values_of
 
 
@@ -33,21 +34,22 @@ class EagerStep:
 
     def scan(self, *stacked: Array) -> Any:
         tensors = self._to_device(stacked)
-        rows = []
-        for index in range(scan_length(stacked)):
+        rows, length = [], scan_length(stacked)
+        for index in range(length):
             outputs = self._function(*(tensor[index] for tensor in tensors))
+            row = [value.detach() for value in values_of(outputs)]
             # An output may alias state that the next iteration changes.
-            rows.append([value.detach().clone() for value in values_of(outputs)])
+            rows.append([value.clone() for value in row] if index + 1 < length else row)
         columns = [torch.stack(column) for column in zip(*rows, strict=True)]
         return packed(names_of(outputs), _like_first(stacked, columns))
 
     def _to_device(self, arrays: tuple[Array, ...]) -> list[Tensor]:
-        return [as_tensor(array).to(self._device) for array in arrays]
+        return [to_device(as_tensor(array), self._device) for array in arrays]
 
 
 def _like_first(arrays: tuple[Array, ...], values: list[Tensor]) -> list[Any]:
     if arrays and not isinstance(arrays[0], Tensor):
-        return [value.numpy(force=True) for value in values]
+        return to_numpy_together(values)
     return [value.detach() for value in values]
 
 

@@ -43,7 +43,7 @@ class DatasetMemory(RandomMemory):
                 self._buffers[f"next_{name}"] = whole[1:, None]
         self._formats = {name: Format.of(buffer) for name, buffer in self._buffers.items()}
         self.steps = self.memory_size
-        self.idle = self.steps - int(np.count_nonzero(valid))
+        self._idle = self.steps - int(np.count_nonzero(valid))
         self._allocate()
 
     @property

@@ -7,12 +7,12 @@ import math
 import numbers
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rltool.arrays import Array, copy_as, is_tensor, like, to_numpy, true_rows
+from rltool.arrays import Array, copy_as, is_tensor, like, to_numpy, to_numpy_together, true_rows
 
 MISSING = "is missing"
 
@@ -91,6 +91,33 @@ def by_key(info: Any) -> Mapping[str, Any]:
                 merged[key] = [None] * len(info)
             merged[key][row] = value
     return merged
+
+
+def off_the_device(
+    info: Mapping[str, Any], rows: int, wanted: Collection[str], more: Sequence[Any] = ()
+) -> tuple[Mapping[str, Any], list[Any]]:
+    """A vector `info` and `more`, in one wait, with NumPy arrays for the tensors that are read.
+
+    Those are the ones under a `wanted` key, and those that may be a metric: a number for each row.
+    """
+    places: list[tuple[dict[str, Any], str]] = []
+
+    def copied(part: Mapping[str, Any], is_wanted: bool) -> dict[str, Any]:
+        copy = dict(part)
+        for key, value in part.items():
+            if key == "final_obs":
+                continue
+            if isinstance(value, Mapping):
+                copy[key] = copied(value, is_wanted or key in wanted)
+            elif is_tensor(value) and (is_wanted or key in wanted or value.numel() <= rows):
+                places.append((copy, key))
+        return copy
+
+    whole = copied(info, False)
+    values = to_numpy_together([*more, *(holder[key] for holder, key in places)])
+    for (holder, key), value in zip(places, values[len(more) :], strict=True):
+        holder[key] = value
+    return whole, values[: len(more)]
 
 
 def info_of_row(info: Mapping[str, Any], row: int) -> dict[str, Any]:

@@ -90,9 +90,9 @@ class Signals:
         for name, entry in self.watched.items():
             if entry not in stepped:
                 raise UsageError(f"Call watch({name!r}, ...) before reset.")
-            extras[name] = like(entry.take(stepped[entry], idle, when), reward)
-            if not all_finite(extras[name]):
-                raise not_finite(extras[name], f'info["{name}"]').at(when)
+            if not all_finite(values := entry.take(stepped[entry], idle, when)):
+                raise not_finite(values, f'info["{name}"]').at(when)
+            extras[name] = like(values, reward)
         if lives := self.lives:
             lost = lives.lost(stepped[lives], raw.restarted.get(lives), ended, idle, when)
             terminated = terminated | like(lost, terminated)

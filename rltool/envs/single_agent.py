@@ -7,7 +7,15 @@ from typing import Any, TypeVar
 import gymnasium
 import numpy as np
 
-from rltool.arrays import Array, Observation, all_finite, copy_as, is_tensor, like
+from rltool.arrays import (
+    Array,
+    Observation,
+    all_finite,
+    copy_as,
+    is_tensor,
+    like,
+    to_numpy_together,
+)
 from rltool.envs.batched import BatchedEnv
 from rltool.envs.exits import explain_exit
 from rltool.envs.faults import Overdue, call_within, culprit, explain_overdue
@@ -174,31 +182,52 @@ class SingleAgentEnv(BatchedEnv):
 
     def _settle(self, raw: RawStep) -> Step:
         self.observation, reached, reward, terminated, truncated, ended, idle, _, _ = raw
-        self._check(reached)
-        if self.observation is not reached:
-            self._check(self.observation)
-        if not all_finite(reward):
-            raise not_finite(reward, "the reward").at(self._when())
+        if type(reward) is np.ndarray:
+            self._check_step(raw)
+            self.scores += reward
+            scores = self.scores
+        else:
+            scores = self._check_and_score_on_device(raw)
 
         valid, episodes = self._all, []
         self.first = self.done = self._none
-        self.scores += reward
         if ended or idle:
             self.first = self.done = terminated | truncated
             for row, numbers in ended.items():
                 length = self._steps - self._episode_starts[row]
-                episodes.append(Episode(row, float(self.scores[row]), length, numbers))
+                episodes.append(Episode(row, float(scores[row]), length, numbers))
             if idle:
-                valid, self.first = copy_as(valid, bool), copy_as(self.done, bool)
-            for row in idle:
-                valid[row], self.first[row] = False, True
+                is_idle = np.zeros(self.num_envs, bool)
+                is_idle[list(idle)] = True
+                valid = like(~is_idle, valid)
+                self.first = self.done | ~valid
+            self.scores[self.first] = 0
             for row in (*ended, *idle):
-                self.scores[row], self._episode_starts[row] = 0, self._steps
+                self._episode_starts[row] = self._steps
         if self.clips_rewards:
             reward = reward.sign() if is_tensor(reward) else np.sign(reward)
         count = self.num_envs - len(idle)
         step = Step(reached, reward, terminated, truncated, valid, count, episodes, NOTHING)
         return self._with_signals(step, raw) if self._has_signals else step
+
+    def _check_step(self, raw: RawStep) -> None:
+        self._check(raw.next_observation)
+        if raw.observation is not raw.next_observation:
+            self._check(raw.observation)
+        if not all_finite(raw.reward):
+            raise not_finite(raw.reward, "the reward").at(self._when())
+
+    def _check_and_score_on_device(self, raw: RawStep) -> np.ndarray:
+        """Returns the new `scores`, which come back with the checks in one wait."""
+        proofs = [raw.reward.isfinite().all(), *self._reader.proofs(raw.next_observation)]
+        if raw.observation is not raw.next_observation:
+            proofs += self._reader.proofs(raw.observation)
+        totals = self.scores + raw.reward
+        scores, *are_sound = to_numpy_together([totals, *proofs])
+        if not all(are_sound):
+            self._check_step(raw)
+        self.scores.copy_(totals)
+        return scores
 
     def _with_signals(self, step: Step, raw: RawStep) -> Step:
         signals = self._signals

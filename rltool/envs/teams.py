@@ -9,11 +9,19 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from rltool.arrays import Array, Observation, all_finite, copy_as, like
+from rltool.arrays import (
+    Array,
+    Observation,
+    all_finite,
+    copy_as,
+    is_tensor,
+    like,
+    to_numpy_together,
+)
 from rltool.envs.batched import BatchedEnv, SavedEnv
 from rltool.envs.exits import exits_refused
 from rltool.envs.groups import Spaces, describe_spaces, groups_of, places_in
-from rltool.envs.steps import WAITS, Step, TeamEpisode, TeamStep
+from rltool.envs.steps import NOTHING, WAITS, Step, TeamEpisode, TeamStep
 from rltool.envs.team_metrics import TeamReductions, add_team_means
 from rltool.errors import RefusedEnvValue, UsageError
 from rltool.metrics import Reduction
@@ -41,6 +49,10 @@ class RawTeamStep(NamedTuple):
     valid: Array  # who acted; the others have no reward and no flag
     ended: Mapping[int, dict[str, float]]  # by env, the numbers in the last infos of an episode
     waits: Array | None = None  # in a game of turns, those whose action was not played
+
+
+def _mean_scores(scores: Array, took_part: Array) -> Array:
+    return scores.sum(0) / took_part.sum(0).clip(1)
 
 
 class TeamEnv(BatchedEnv):
@@ -120,47 +132,64 @@ class TeamEnv(BatchedEnv):
         self._steps += 1
         with exits_refused("the env", self._when):
             raw = self._step(action)
-        self._check(raw.reached)
-        if raw.observed is not raw.reached:
-            self._check(raw.observed)
-        if not all_finite(raw.reward):
-            raise self._located(not_finite(raw.reward.reshape(-1), "the reward"), list(self.places))
+        totals = (
+            self._scores + raw.reward,
+            self._took_part | raw.valid,
+            self._lengths + raw.valid.any(0),
+        )
+        valid, scores, took_part, lengths = self._checked_on_cpu(raw, [raw.valid, *totals])
 
         state = self._state
         self.observation, self._state = raw.observed.observation, raw.observed.state
-        moved = raw.valid.any(0)
-        self._scores += raw.reward
-        self._took_part |= raw.valid
-        self._lengths += moved
         self.first = self._split(raw.terminated | raw.truncated | ~raw.valid)
-        self.done = copy_as(moved & False, bool)
-        self.done[list(raw.ended)] = True
+        done = np.zeros(self.num_envs, bool)
+        done[list(raw.ended)] = True
+        self.done = like(done, self._lengths)
         signals = map(self._split, (raw.reward, raw.terminated, raw.truncated, raw.valid))
-        steps = [
-            Step(observation, reward, terminated, truncated, valid, int(valid.sum()), ())
-            for observation, reward, terminated, truncated, valid in zip(
-                raw.reached.observation, *signals, strict=True
-            )
-        ]
+        counts = [int(each.sum()) for each in self._split(valid)]
+        parts = zip(raw.reached.observation, *signals, counts, strict=True)
+        steps = [Step._make((*each, (), NOTHING)) for each in parts]
         if raw.waits is not None:
             pairs = zip(steps, self._split(raw.waits), strict=True)
             steps = [step._replace(extras={WAITS: waits}) for step, waits in pairs]
-        episodes = [self._finish_episode(index, numbers) for index, numbers in raw.ended.items()]
-        return TeamStep(steps, state, raw.reached.state, int(moved.sum()), episodes)
+        episodes = []
+        self._scores, self._took_part, self._lengths = totals
+        if raw.ended:
+            means = _mean_scores(scores, took_part)
+            for index, numbers in raw.ended.items():
+                columns = self.places, scores[:, index].tolist(), took_part[:, index]
+                own = {name: score for name, score, was in zip(*columns, strict=True) if was}
+                if self.reductions:
+                    self.reductions.finish(index, numbers)
+                self._add_means(numbers, list(own))
+                episodes.append(
+                    TeamEpisode(index, means.item(index), lengths.item(index), numbers, own)
+                )
+            self._scores, self._took_part, self._lengths = (each * ~self.done for each in totals)
+        return TeamStep(steps, state, raw.reached.state, int(valid.any(0).sum()), episodes)
 
     @property
     def scores(self) -> Array:
-        return self._scores.sum(0) / self._took_part.sum(0).clip(1)
+        return _mean_scores(self._scores, self._took_part)
 
-    def _finish_episode(self, index: int, numbers: dict[str, float]) -> TeamEpisode:
-        columns = self._scores[:, index].tolist(), self._took_part[:, index].tolist()
-        scores = {name: own for name, own, was in zip(self.places, *columns, strict=True) if was}
-        mean, length = float(self.scores[index]), int(self._lengths[index])
-        self._scores[:, index], self._took_part[:, index], self._lengths[index] = 0, False, 0
-        if self.reductions:
-            self.reductions.finish(index, numbers)
-        self._add_means(numbers, list(scores))
-        return TeamEpisode(index, mean, length, numbers, scores)
+    def _checked_on_cpu(self, raw: RawTeamStep, arrays: list[Array]) -> list[np.ndarray]:
+        """Checks the step, and brings those arrays along in the same wait for a GPU."""
+        observations = [raw.reached] + [raw.observed] * (raw.observed is not raw.reached)
+        if is_tensor(raw.reward):
+            proofs = [raw.reward.isfinite().all()]
+            for observed in observations:
+                for reader, parts in zip(self._readers, observed.observation, strict=True):
+                    proofs += reader.proofs(parts)
+                proofs += self._state_reader.proofs(observed.state) if self._state_reader else []
+            fetched = to_numpy_together(arrays + proofs)
+            arrays, are_sound = fetched[: len(arrays)], fetched[len(arrays) :]
+            if all(are_sound):
+                return arrays
+        for observed in observations:
+            self._check(observed)
+        if not all_finite(raw.reward):
+            raise self._located(not_finite(raw.reward.reshape(-1), "the reward"), list(self.places))
+        return arrays
 
     def _split(self, signal: Array) -> list[Array]:
         """From `[agents, num_envs]` to the rows of each group."""

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
-from rltool.arrays import Array, like, to_numpy, torch_dtype
+from rltool.arrays import Array, is_tensor, to_device, to_numpy, torch_dtype
 
 
 class Format(NamedTuple):
@@ -45,9 +45,11 @@ def flatten(buffer: Array) -> Array:
 def take(entries: Array, index: np.ndarray) -> Array:
     if type(entries) is np.ndarray:
         return entries.take(index, 0)
-    return entries[torch.as_tensor(index, device=entries.device)]
+    return entries[to_device(index, entries.device)]
 
 
 def write(buffer: Array, where: int | slice, value: Array) -> None:
-    value = like(value, buffer)
-    buffer[where] = value if type(value) is np.ndarray else value.detach()
+    if is_tensor(buffer):
+        buffer[where] = to_device(value, buffer.device, buffer.dtype).detach()
+    else:
+        buffer[where] = to_numpy(value)

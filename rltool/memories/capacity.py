@@ -11,10 +11,16 @@ _OWN_GROUPS = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
 
 
-def capacity(device: torch.device) -> int | None:
-    """The GPU's memory, or the RAM that this process may use; None where that is unknown."""
+def capacity(device: torch.device, held: int = 0) -> int | None:
+    """The RAM that this process may use, or None where that is unknown.
+
+    On a GPU, which cannot swap, it is what is free beside the bytes that the caller has `held`.
+    """
     if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached + held
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory() + held
     limits = []
     with suppress(AttributeError, ValueError):  # Windows has no `sysconf`
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import DTypeLike
 from torch import Tensor
 
-from rltool.arrays import Array, to_numpy
+from rltool.arrays import Array, to_numpy_together
 from rltool.errors import UsageError
 from rltool.memories.buffers import Format
 from rltool.memories.draw import Draw
@@ -85,9 +85,9 @@ class FrameMemory(RandomMemory):
         first = np.ones(self.num_envs, bool)
         if step:
             slot, buffers = (step - 1) % self.memory_size, self._buffers
-            ended = to_numpy(buffers["terminated"][slot] | buffers["truncated"][slot])
-            valid = to_numpy(buffers["valid"][slot])
-            first[:] = to_numpy(values["first"]) if "first" in values else ended | ~valid
+            flags = buffers["terminated"][slot] | buffers["truncated"][slot], buffers["valid"][slot]
+            ended, valid, given = to_numpy_together([*flags, values.get("first")])
+            first[:] = ended | ~valid if given is None else given
             store.set_aside(step - 1, (ended | first) & valid)
         super().add(others)
         store.add(step, frames[0], frames[1], first)
@@ -127,6 +127,10 @@ class FrameMemory(RandomMemory):
         super().load_state_dict(state)
         if state["frames"] is not None:
             self._store().load_state_dict(state["frames"])
+
+    def _allocated_bytes(self) -> int:
+        frames = self.nbytes - super().nbytes if self._frame_store else 0
+        return super()._allocated_bytes() + frames
 
     def _layout(self) -> dict[str, Any]:
         ours = {"state_shape": list(self.state_shape), "history_len": self.history_len}

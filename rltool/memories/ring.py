@@ -9,7 +9,7 @@ import torch
 from numpy.typing import DTypeLike
 from torch import Tensor
 
-from rltool.arrays import Array, to_numpy
+from rltool.arrays import Array, to_numpy, to_numpy_together
 from rltool.errors import UsageError, suggest
 from rltool.memories.buffers import Format, flatten, take, uses_numpy, write
 from rltool.memories.capacity import capacity, format_bytes
@@ -33,7 +33,8 @@ class Ring:
         self._names_in_order: list[str] = []
         self._all_valid = np.ones(num_envs, bool).tobytes()
         self._idle_in_slot: dict[int, int] = {}
-        self.idle = 0  # entries that hold no transition
+        self._idle = 0
+        self._uncounted_slots: set[int] = set()
 
     def create_tensor(
         self, name: str, shape: Sequence[int] = (), dtype: DTypeLike = np.float32
@@ -57,6 +58,8 @@ class Ring:
             self._allocate()
         slot, buffers = self.steps % self.memory_size, self._buffers
         direct = np.ndarray if type(buffers["valid"]) is np.ndarray else None
+        if direct and type(values.get("reward")) is not direct:  # They may all be on a GPU.
+            values = dict(zip(values, to_numpy_together([*values.values()]), strict=True))
         try:
             for name, value in values.items():
                 if type(value) is direct and name in buffers:
@@ -87,21 +90,30 @@ class Ring:
         slot = self.steps % self.memory_size
         for buffer, value in zip(self._buffers_in_order, values):  # noqa: B905 (it takes longer)
             buffer[slot] = value
-        if self.idle or type(value) is not np.ndarray or value.tobytes() != self._all_valid:
+        if self._idle or type(value) is not np.ndarray or value.tobytes() != self._all_valid:
             self._advance(slot, value)
         else:
             self.steps += 1
 
     def _advance(self, slot: int, valid: Array | None) -> None:
         self.steps += 1
-        if self.idle:
-            self.idle -= self._idle_in_slot.pop(slot, 0)
-        # The usual case needs no counting, and nothing back from a GPU.
+        if self._idle:
+            self._idle -= self._idle_in_slot.pop(slot, 0)
         if valid is None or (type(valid) is np.ndarray and valid.tobytes() == self._all_valid):
             return
-        if idle := self._buffers["valid"][slot].tolist().count(False):
-            self._idle_in_slot[slot] = idle
-            self.idle += idle
+        self._uncounted_slots.add(slot)
+
+    @property
+    def idle(self) -> int:
+        """How many entries hold no transition. They are counted late, since a GPU would wait."""
+        if self._uncounted_slots:
+            slots, self._uncounted_slots = np.array([*self._uncounted_slots]), set()
+            counts = self.num_envs - to_numpy(take(self._buffers["valid"], slots).sum(1))
+            self._idle_in_slot |= zip(
+                slots[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True
+            )
+            self._idle += int(counts.sum())
+        return self._idle
 
     def mark_truncated(self) -> None:
         """Ends the running episodes at the latest step: what comes next is from elsewhere."""
@@ -162,12 +174,18 @@ class Ring:
 
     def check_fits(self) -> None:
         """Refuses a memory that the machine could not hold once it is full."""
-        if (available := capacity(self.device)) is not None and self.nbytes > available:
-            place = "the GPU" if self.device.type == "cuda" else "this machine"
+        available = capacity(self.device, self._allocated_bytes())
+        if available is not None and self.nbytes > available:
+            room = format_bytes(available)
+            has = f"this machine has {room}"
             raise UsageError(
-                f"The memory would take {format_bytes(self.nbytes)}, and {place} has "
-                f"{format_bytes(available)}.\n{self._how_to_shrink(available / self.nbytes)}"
+                f"The memory would take {format_bytes(self.nbytes)}, and "
+                f"{has if self.device.type == 'cpu' else f'the GPU has {room} free'}.\n"
+                f"{self._how_to_shrink(available / self.nbytes)}"
             )
+
+    def _allocated_bytes(self) -> int:
+        return sum(buffer.nbytes for buffer in self._buffers.values())
 
     def save(self, path: str | Path) -> None:
         write_archive(Path(path).expanduser(), "memory", self.state_dict())
@@ -227,11 +245,9 @@ class Ring:
         self._count_idle()
 
     def _count_idle(self) -> None:
-        self._idle_in_slot = {}
+        self._idle, self._idle_in_slot, self._uncounted_slots = 0, {}, set()
         if self.steps:
-            counts = self.num_envs - to_numpy(self["valid"]).sum(1)
-            self._idle_in_slot = {int(slot): int(counts[slot]) for slot in counts.nonzero()[0]}
-        self.idle = sum(self._idle_in_slot.values())
+            self._uncounted_slots = {*np.flatnonzero(~to_numpy(self["valid"]).all(1)).tolist()}
 
     def _allocate(self) -> None:
         self.check_fits()

@@ -54,7 +54,7 @@ class ChannelScaler(RunningStandardScaler):
         pixels = channels_last(values[:: len(values) // _MOST_MEASURED + 1], self._leaf, 1)
         if has_pixel_bounds(self._leaf):
             is_bright = (pixels.flatten(1).float().abs() >= _BRIGHT * self._bound).any(1)
-            if self._pooled_mean(is_bright[:, None].double())[0].item() > 0:
+            if self._pooled_mean(self._in_doubles(is_bright[:, None]))[0].item() > 0:
                 self._settle()
                 return
         super().update(pixels)

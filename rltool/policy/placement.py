@@ -21,20 +21,30 @@ def is_large(policy: nn.Module) -> bool:
     return sum(parameter.numel() for parameter in policy.parameters()) > _LARGE
 
 
-def choose_device(name: str | torch.device, policy: nn.Module, backend: str) -> torch.device:
+def choose_device(
+    name: str | torch.device, policy: nn.Module, backend: str, precision: Precision = "float32"
+) -> torch.device:
     if name == "auto":
         is_heavy = is_large(policy) or _has_convolutions(policy) or backend == "cuda_graph"
-        is_heavy &= backend != "native"
+        is_heavy &= can_leave_cpu(backend, precision)
         name = "cuda" if is_heavy and torch.cuda.is_available() else "cpu"
     return parse_device(name)
+
+
+def can_leave_cpu(backend: str, precision: str) -> bool:
+    return backend != "native" and precision == "float32"
 
 
 def parse_device(name: str | torch.device) -> torch.device:
     kind, _, index = str(name).lower().partition(":")
     if kind == "cpu" and not index:
         return torch.device("cpu")
+    if kind == "mps" and index in ("", "0"):
+        if not torch.backends.mps.is_available():
+            raise UsageError("device=mps: this torch sees no GPU of Apple's. Use device=cpu.")
+        return torch.device("mps", 0)
     if kind != "cuda" or not (index or "0").isdigit():
-        raise UsageError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}.")
+        raise UsageError(f"device must be auto, cpu, cuda, cuda:N or mps, not {name!r}.")
     number = int(index or os.environ.get("LOCAL_RANK", "0"))  # under torchrun, a GPU a rank
     if number >= (count := torch.cuda.device_count()):
         found = f"only {count}" if count else "no"

@@ -86,6 +86,13 @@ class Reader:
     def batch(self, raw: Any, rows: int) -> Observation:
         return tuple([read_batch(leaf, pick(leaf, raw), rows) for leaf in self._leaves])
 
+    def proofs(self, observation: Observation) -> list[Array]:
+        """Flags that are all true if `check` would pass. A GPU works them out without a wait."""
+        finite = [(abs(observation[index]) < math.inf).all() for index in self._floats]
+        return finite + [
+            ~_outside(self._leaves[index], observation[index]).any() for index, *_ in self._choices
+        ]
+
     def check(self, observation: Observation) -> None:
         """Refuses NaN, infinity, and a choice that would read another state's row of a table."""
         for index in self._floats:
@@ -240,7 +247,9 @@ def _cast(array: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray | 
 def _cast_tensor(tensor: Any, dtype: np.dtype) -> tuple[Array, Array | None]:
     """As `_cast`. It waits for the device only where a value can be lost."""
     cast = copy_as(tensor, dtype)
-    if tensor.dtype == cast.dtype or (dtype.kind == "f" and tensor.element_size() <= 4):
+    # On a GPU, a float that was too large is refused later, as an infinite one.
+    is_safe = dtype.kind == "f" and (tensor.element_size() <= 4 or not tensor.is_cpu)
+    if tensor.dtype == cast.dtype or is_safe:
         return cast, None
     lost = cast.isinf() & tensor.isfinite() if dtype.kind == "f" else cast != tensor
     return cast, lost if lost.any() else None
@@ -257,8 +266,11 @@ def _destroyed(leaf: Leaf, number: Any, dtype: np.dtype) -> BadValue:
     )
 
 
+def _outside(leaf: Leaf, part: Array) -> Array:
+    return (part < like(leaf.low.copy(), part)) | (part > like(leaf.high.copy(), part))
+
+
 def _check_choices(leaf: Leaf, part: Array) -> None:
-    outside = (part < like(leaf.low.copy(), part)) | (part > like(leaf.high.copy(), part))
-    if outside.any():
+    if (outside := _outside(leaf, part)).any():
         row = int(np.argwhere(to_numpy(outside))[0][0])
         raise OutsideSpace(leaf.label("obs"), shown(part[row]), str(leaf), row)

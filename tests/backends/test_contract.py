@@ -189,7 +189,7 @@ def test_the_callers_arithmetic_keeps_its_denormals(backend):
 
 def test_choosing_a_backend():
     assert make_backend("auto", CPU).name == "native"
-    assert make_backend("auto", torch.device("cuda")).name == "eager"
+    assert make_backend("auto", torch.device("mps")).name == "eager"
     blocked = make_backend("auto", CPU, "it has convolutions")
     assert (blocked.name, blocked.reason) == ("eager", "it has convolutions")
     with pytest.raises(UsageError, match="it has convolutions"):

@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from torch.utils._pytree import tree_leaves
 
 from rltool.agents import PPO
 from rltool.backends import cuda_graph, make_backend
-from rltool.backends.capturing import OperationObserver
 from rltool.backends.trial_call import try_call
 from rltool.envs import wrap_env
 from rltool.errors import UsageError
@@ -21,39 +19,9 @@ from rltool.trainers.setup.overview import describe_run
 from tests.agents.kit import learn_rounds, small_agent, weights
 from tests.agents.test_backends_agree import BOX, CASES, Paying, start
 from tests.envs.forms import NO_GPU
+from tests.gpu.pretend import pretend_capture
 
 CPU = torch.device("cpu")
-
-
-class Recorded(OperationObserver):
-    """Like a graph, it knows only operations and their memory: Python's part is frozen."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        result = operation(*args, **(kwargs or {}))
-        if not operation.is_view and torch.Tag.inplace_view not in operation.tags:
-            self.calls.append((operation, frozen(args), kwargs or {}, frozen(result)))
-        return result
-
-    def replay(self):
-        for operation, args, kwargs, result in self.calls:
-            fresh = operation(*args, **kwargs)
-            for old, new in zip(tree_leaves(result), tree_leaves(fresh), strict=True):
-                if old is not None:
-                    assert old.shape == new.shape
-                    old.copy_(new)
-
-
-def frozen(value):
-    if isinstance(value, list | tuple):
-        return type(value)(map(frozen, value))
-    if not isinstance(value, torch.Tensor):
-        return value
-    place = value.untyped_storage(), value.storage_offset(), value.shape, value.stride()
-    return torch.empty(0, dtype=value.dtype).set_(*place)
 
 
 @pytest.fixture
@@ -62,10 +30,8 @@ def captures(monkeypatch):
     made = []
 
     def capture(call, device):
-        with Recorded() as graph:
-            outputs = call()
-        made.append(graph)
-        return graph.replay, outputs
+        made.append(call)
+        return pretend_capture(call, device)
 
     def make(name, device, obstacle=None):
         if name == "cuda_graph" and obstacle is None:
@@ -177,10 +143,20 @@ def test_state_that_moves_is_followed_and_a_copy_has_its_own(captures):
     assert step(torch.ones(2))[0].tolist() == [3, 3]
 
 
-def test_it_needs_a_gpu_and_auto_never_chooses_it():
+def test_under_auto_what_a_graph_cannot_replay_runs_in_pytorch(captures, caplog):
+    backend = cuda_graph.CudaGraphBackend(CPU, strict=False)
+    assert backend.compile(lambda x: (x + 1,))(np.ones(1))[0] == [2]
+    assert backend.name == "cuda_graph"
+    step = backend.compile(lambda x: (x * x.item(),))
+    assert [step(np.full(1, x))[0].item() for x in (2, 3)] == [4, 9]
+    assert (backend.name, caplog.text.count("back into Python")) == ("cuda_graph+eager", 1)
+
+
+def test_it_needs_a_gpu_and_there_auto_chooses_it():
     with pytest.raises(UsageError, match="needs a GPU"):
         make_backend("cuda_graph", CPU)
-    assert make_backend("auto", torch.device("cuda")).name == "eager"
+    assert make_backend("auto", torch.device("cuda")).name == "cuda_graph"
+    assert make_backend("auto", torch.device("cuda"), "it is your own").name == "eager"
 
 
 def test_auto_keeps_a_small_network_off_the_gpu_and_says_so(monkeypatch, tmp_path):
@@ -191,6 +167,7 @@ def test_auto_keeps_a_small_network_off_the_gpu_and_says_so(monkeypatch, tmp_pat
     large = torch.nn.Linear(1000, 1000)
     assert placement.choose_device("auto", agent.policy, "auto") == CPU
     assert placement.choose_device("auto", large, "native") == CPU
+    assert placement.choose_device("auto", large, "auto", "bfloat16") == CPU
     assert placement.choose_device("auto", large, "auto").type == "cuda"
     assert placement.choose_device("auto", agent.policy, "cuda_graph").type == "cuda"
     config = {"env": {"id": "CartPole-v1"}, "eval_env": {}, "device": "auto"}

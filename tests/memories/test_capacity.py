@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 from rltool.errors import UsageError
 from rltool.memories import FrameMemory, RandomMemory, capacity
@@ -44,12 +43,3 @@ def test_a_control_group_s_limit_counts(tmp_path, monkeypatch, membership, limit
     declare(RandomMemory(50_000)).check_fits()
     with pytest.raises(UsageError, match=r"take 2\.3 MB, and this machine has 2\.0 MB"):
         declare(RandomMemory(100_000)).check_fits()
-
-
-def test_on_cuda_the_gpu_s_memory_counts(monkeypatch):
-    class Properties:
-        total_memory = 10**6
-
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: Properties)
-    with pytest.raises(UsageError, match=r"the GPU has 1\.0 MB"):
-        declare(RandomMemory(100_000, device="cuda")).check_fits()

@@ -106,16 +106,19 @@ def test_the_cases_have_every_agent():
     assert named == {each.__name__ for each in shipped()}
 
 
+def config_of(name, run_dir, **changes):
+    if "mujoco" in name:
+        pytest.importorskip("mujoco")
+    config, sections = tiny(run_dir, **changes), dict(CASES[name])
+    config["env"] = config["env"] | sections.pop("env")
+    config["trainer"] = config["trainer"] | sections.pop("trainer", {}) | {"keep_checkpoints": 9}
+    return config | sections
+
+
 @pytest.mark.parametrize("backend", ["eager", "auto"])
 @pytest.mark.parametrize("name", CASES)
 def test_a_resumed_copy_ends_as_the_unbroken_run(name, backend, tmp_path, caplog):
-    if "mujoco" in name:
-        pytest.importorskip("mujoco")
-    config = tiny(tmp_path / "whole", backend=backend)
-    sections = dict(CASES[name])
-    config["env"] = config["env"] | sections.pop("env")
-    config["trainer"] = config["trainer"] | sections.pop("trainer", {}) | {"keep_checkpoints": 9}
-    whole = train(config | sections)
+    whole = train(config_of(name, tmp_path / "whole", backend=backend))
     resumed = train({"resume": cut_short(tmp_path / "whole", tmp_path / "cut")})
     assert_same_run(tmp_path / "cut", tmp_path / "whole")
     assert whole["updates"] == resumed["updates"] > 0

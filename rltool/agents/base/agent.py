@@ -17,7 +17,7 @@ from rltool.agents.base.components import Components, build, is_a, setting_of
 from rltool.agents.base.critics import CriticInput, seeing_observations, seeing_states
 from rltool.agents.base.learner import Learner, check_loss, fitting_agents, refusal_of_team
 from rltool.agents.base.own_models import check_head, own_models
-from rltool.arrays import Array, Observation
+from rltool.arrays import Array, Observation, to_device, to_numpy_together
 from rltool.backends.trees import map_arrays
 from rltool.errors import UsageError
 from rltool.models import Head, Model, StochasticHead
@@ -246,7 +246,9 @@ class Agent(Learner):
                 history_len=self.history_len,
             )
         self.models.setdefault(role, Model(policy.network)).head = head
-        self.device = choose_device(self._asked_device, policy, self._asked_backend)
+        self.device = choose_device(
+            self._asked_device, policy, self._asked_backend, self._precision
+        )
         networks = [*self.models.values(), *filter(None, [parts.critic_class])]
         choose = choose_backend if self._precision == "float32" else choose_bfloat16
         self.backend = choose(self._asked_backend, self.device, *networks)
@@ -426,14 +428,16 @@ class Agent(Learner):
     def finish_epoch(self, results: Mapping[str, Any]) -> dict[str, Any]:
         """Counts an epoch's gradient steps, and returns the means of what they measured.
 
-        A CUDA graph's stay tensors, unless the scheduler needs them: reading one waits for the GPU.
+        Under `backend=cuda_graph` they stay tensors, unless the scheduler needs them.
         """
         losses = results["loss/total"]
         self.updates += len(losses)
         is_observed = type(self.scheduler).observe is not Scheduler.observe
-        if type(losses) is Tensor and self.backend.name == "cuda_graph" and not is_observed:
+        if type(losses) is Tensor and self._asked_backend == "cuda_graph" and not is_observed:
             means = {name: values.mean() for name, values in results.items()}
         else:
+            if type(losses) is Tensor:
+                results = dict(zip(results, to_numpy_together([*results.values()]), strict=True))
             means = {name: sum(values.tolist()) / len(values) for name, values in results.items()}
             if not math.isfinite(means["loss/total"]):
                 usable = self.default_components(self.observations)["preprocessor"]
@@ -447,9 +451,9 @@ class Agent(Learner):
 
     def for_backend(self, batch: Batch) -> Batch:
         """A compiled function's outputs are of its first array's kind, so a GPU's stay there."""
-        if self.backend.name != "cuda_graph":
+        if self._asked_backend != "cuda_graph":
             return batch
-        return map_arrays(lambda array: torch.as_tensor(array, device=self.device), batch)
+        return map_arrays(lambda array: to_device(array, self.device), batch)
 
     def _apply_rate(self) -> None:
         if self.scheduler.rate != self._applied_rate:

@@ -30,6 +30,7 @@ class Learner(ABC):
     default_num_envs: ClassVar[int] = 1  # on the command line
     env_attributes: ClassVar[tuple[str, ...]] = ()  # which the command line passes by name
     can_be_data_parallel: ClassVar[bool] = False
+    can_use_gpu: ClassVar[bool] = True
     is_offline: ClassVar[bool] = False  # whether it learns from a dataset alone
 
     settings: Any

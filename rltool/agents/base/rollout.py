@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 from rltool.agents.base.agent import Agent
@@ -16,6 +17,7 @@ from rltool.spaces import ActionCodec, Layout
 Batch = TypeVar("Batch")
 
 _USUAL_SEQUENCE_LENGTH = 16
+_MOST_USUAL_MINIBATCHES = 32  # in an epoch
 
 
 class RolloutAgent(Agent):
@@ -27,6 +29,8 @@ class RolloutAgent(Agent):
     default_num_envs: ClassVar[int] = 8
     rollout_timesteps: ClassVar[int] = 1024
     shortest_rollout: ClassVar[int] = 16
+    smallest_usual_batch: ClassVar[int | None] = None  # where `batch_size` may be left open
+    settings: Any
     sequence_length = 1  # the steps of one row that stay together in a minibatch
 
     @classmethod
@@ -80,6 +84,9 @@ class RolloutAgent(Agent):
         size = setting_of(self.components.memory, "memory_size")
         self.learn_step = self.settings.learn_step or size or self.usual_learn_step(self.num_envs)
         self.set_memory(self.learn_step)
+        if self.smallest_usual_batch and self.settings.batch_size is None:
+            share = math.ceil(self.learn_step * self.num_envs / _MOST_USUAL_MINIBATCHES)
+            self.settings = replace(self.settings, batch_size=max(self.smallest_usual_batch, share))
 
     def _build_networks(self, head: Head) -> None:
         self.set_policy(head)

@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from rltool.agents.base.columns import Columns
+from rltool.arrays import like
 from rltool.backends import Backend
 from rltool.backends.trees import map_arrays
 from rltool.memories import RandomMemory
 from rltool.models.recurrent import carry_size_of, is_recurrent, run_network
 from rltool.policy.encoder import Encoder
 
-_VALUES_AT_ONCE = 64
+_SMALLEST_CHUNK, _MOST_CHUNKS = 64, 16  # of the steps that are valued at once, in a rollout
 
 
 class Predictions(NamedTuple):
@@ -46,7 +47,7 @@ class ValuePredictor:
         device: torch.device,
         value_in: Callable[[Tensor, Sequence[Tensor]], Tensor] = _last_output,
     ) -> None:
-        self._value_in = value_in
+        self._value_in, self._chunk = value_in, _SMALLEST_CHUNK
         self._critic, self._encoder, self._rows, self._is_stored = critic, encoder, rows, is_stored
         self.carry = torch.zeros(rows, carry_size_of(critic), device=device)
         self._compiled_values = backend.compile(self._values)
@@ -57,6 +58,7 @@ class ValuePredictor:
         # The next step's value serves, unless a time limit or the rollout's end came between.
         cut_off = memory["truncated"].clone()
         cut_off[-1] = True
+        self._chunk = max(_SMALLEST_CHUNK, cut_off.numel() // _MOST_CHUNKS)
         carries = reached_carries = None
         if is_recurrent(self._critic):
             steps = self._compiled_step.scan(memory["first"], seen)
@@ -79,10 +81,8 @@ class ValuePredictor:
         total = len(seen[0])
         if carries is None and is_recurrent(self._critic):
             carries = self.carry.new_zeros(total, self.carry.shape[1])
-        size = self._rows if total <= self._rows else _VALUES_AT_ONCE
-        order = torch.from_numpy(np.arange(math.ceil(total / size) * size) % total).to(
-            seen[0].device
-        )
+        size = self._rows if total <= self._rows else self._chunk
+        order = like(np.arange(math.ceil(total / size) * size) % total, seen[0])
         chunks = map_arrays(
             lambda x: x.index_select(0, order).unflatten(0, (-1, size)), (seen, carries)
         )

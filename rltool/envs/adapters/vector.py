@@ -5,10 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
+import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from rltool.arrays import Array, Observation, copy_as, like, true_rows
+from rltool.arrays import (
+    Array,
+    Observation,
+    copy_as,
+    index_for,
+    is_tensor,
+    like,
+    to_numpy,
+    true_rows,
+)
 from rltool.envs.adapters.async_vector import AsyncVectorProcesses
 from rltool.envs.adapters.attributes import (
     attribute_in_vector,
@@ -28,7 +38,7 @@ from rltool.envs.adapters.final_observations import protect_last_steps
 from rltool.envs.adapters.mask_method import MASK_METHOD, with_mask_in_info
 from rltool.envs.exits import exits_refused
 from rltool.envs.faults import culprit
-from rltool.envs.infos import by_key, info_of_row, is_one_for_each_row, numbers_in
+from rltool.envs.infos import by_key, info_of_row, is_one_for_each_row, numbers_in, off_the_device
 from rltool.envs.results import read_flags, read_infos, read_rewards, unpack_reset, unpack_step
 from rltool.envs.signals import MASK_KEY
 from rltool.envs.single_agent import SingleAgentEnv
@@ -52,7 +62,7 @@ class VectorEnvs(SingleAgentEnv):
             space, self._ask_state = with_critic(space, source[0]), source[1]
         super().__init__(space, env.single_action_space, env.num_envs, _time_limit(env))
         self.critic_only = has_critic_key or self._ask_state is not None
-        self.device = str(own_attribute(env, "device") or "cpu")
+        self.device = _device_of(env)
         self._env = env
         self._mode = _autoreset_mode(env)
         if self._mode is not AutoresetMode.SAME_STEP and _can_reset_one_row(env):
@@ -83,35 +93,43 @@ class VectorEnvs(SingleAgentEnv):
         observation, info = self._observe(raw), self._by_key(self.info)
         if MASK_KEY in info:
             self._ask_masks = None
+        if is_tensor(observation[0]):
+            self.device = str(observation[0].device)
         return observation, self._with_masks(info)
 
     def _step(self, action: Array) -> RawStep:
+        action = like(action, self.observation[0])
         result = self._call(self._env.step, self.actions.decode_batch(action))
         raw, reward, terminated, truncated, self.info = unpack_step(result)
         observation = reached = self._observe(raw)
-        reward = like(read_rewards(reward, self.num_envs), self.scores)
-        terminated = like(read_flags(terminated, self.num_envs, "terminated"), self.scores)
-        truncated = like(read_flags(truncated, self.num_envs, "truncated"), self.scores)
-        idle = self._resetting
-        for row in idle:
-            reward[row], terminated[row], truncated[row] = 0, False, False
-        done = terminated | truncated
-        rows = true_rows(done)
+        given = self._by_key(self.info)
+        info = self._with_masks(given) if self._signals.entries else given
+        if is_on_device := type(self.scores) is not np.ndarray:
+            more = reward, terminated, truncated
+            info, (reward, terminated, truncated) = self._off_the_device(info, more)
+        reward = to_numpy(read_rewards(reward, self.num_envs))
+        terminated = to_numpy(read_flags(terminated, self.num_envs, "terminated"))
+        truncated = to_numpy(read_flags(truncated, self.num_envs, "truncated"))
+        if idle := self._resetting:
+            reward[idle], terminated[idle], truncated[idle] = 0, False, False
+        rows = true_rows(terminated | truncated)
+        if is_on_device:
+            reward, terminated, truncated = (
+                like(each, self.scores) for each in (reward, terminated, truncated)
+            )
         if rows and self._mode is not AutoresetMode.DISABLED:
             self._mode = _autoreset_mode(self._env)  # a simulator learns its own at an end
-        info = self._by_key(self.info)
-        last_info = self._by_key(info["final_info"]) if rows and "final_info" in info else info
+        last_info = self._last_info(info) if rows else info
         ended = {row: numbers_in(info_of_row(last_info, row)) for row in rows}
-        self._stepped = info, last_info, rows
-        stepped: Readings = (
-            self._signals.read(self._with_masks(info)) if self._signals.entries else {}
-        )
+        self._stepped = given, self._last_info(given) if rows else given, rows
+        stepped: Readings = self._signals.read(info) if self._signals.entries else {}
         restarted: Readings = {}
 
         if self._mode is AutoresetMode.NEXT_STEP:
             self._resetting = rows
         elif rows and self._mode is AutoresetMode.DISABLED:
-            raw, info = unpack_reset(self._call(self._env.reset, options={"reset_mask": done}))
+            options = {"reset_mask": terminated | truncated}
+            raw, info = unpack_reset(self._call(self._env.reset, options=options))
             observation = self._with_rows(reached, self._observe(raw), rows)
             restarted = self._signals.read(self._with_masks(self._by_key(info)))
         elif rows:
@@ -123,6 +141,13 @@ class VectorEnvs(SingleAgentEnv):
         return RawStep(
             observation, reached, reward, terminated, truncated, ended, idle, stepped, restarted
         )
+
+    def _last_info(self, info: Mapping[str, Any]) -> Mapping[str, Any]:
+        return self._by_key(info["final_info"]) if "final_info" in info else info
+
+    def _off_the_device(self, info: Mapping[str, Any], more: Sequence[Any]) -> Any:
+        wanted = [key for entry in self._signals.entries for key in entry.keys]
+        return off_the_device(info, self.num_envs, wanted, more)
 
     def step_infos(self) -> list[Mapping[Any, Any]]:
         return list(map(self._step_info, range(self.num_envs)))
@@ -215,7 +240,7 @@ class VectorEnvs(SingleAgentEnv):
     def _with_rows(self, base: Observation, source: Observation, rows: list[int]) -> Observation:
         merged = _copied(base)
         for part, replacement in zip(merged, source, strict=True):
-            part[rows] = like(replacement[rows], part)
+            part[index_for(rows, part)] = like(replacement[index_for(rows, replacement)], part)
         return merged
 
     def _with_final_observations(
@@ -230,15 +255,16 @@ class VectorEnvs(SingleAgentEnv):
         for part, before, leaf in zip(
             reached, self.observation, self.observations.leaves, strict=False
         ):
+            index = index_for(rows, part)
             if self._ask_state and leaf.path[0] == CRITIC:
-                part[rows] = before[rows]  # the reset has replaced the last state
+                part[index] = before[index]  # the reset has replaced the last state
                 continue
             if is_one_for_each_row(final):
                 for row in rows:
                     with in_row(row):
                         part[row] = like(read_one(leaf, self._part_of(leaf, final[row])), part)
             else:
-                part[rows] = like(_ended_rows(leaf, self._part_of(leaf, final), rows, part), part)
+                part[index] = like(_ended_rows(leaf, self._part_of(leaf, final), rows, part), part)
         return reached
 
     def _part_of(self, leaf: Leaf, final: Any) -> Any:
@@ -255,10 +281,17 @@ def _ended_rows(leaf: Leaf, final: Any, rows: list[int], part: Array) -> Array:
     if array is None or array.shape[:1] != part.shape[:1]:
         return read_batch(leaf, final, len(part))[rows]
     try:
-        return read_batch(leaf, array[rows], len(rows))
+        return read_batch(leaf, array[index_for(rows, array)], len(rows))
     except BadValue as error:
         error.row = None if error.row is None else rows[error.row]
         raise
+
+
+def _device_of(env: VectorEnv[Any, Any, Any]) -> str:
+    """Until a reset shows it: the env's `device`, or else that of a tensor that it keeps."""
+    kept = (each for each in vars(env.unwrapped).values() if is_tensor(each) and not each.is_cpu)
+    named = own_attribute(env, "device") or next((each.device for each in kept), "cpu")
+    return str(named) if str(named).startswith(("cuda", "mps")) else "cpu"
 
 
 def _autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:

@@ -87,7 +87,8 @@ class Loaded(Contestant):
     def player(self, env: BatchedEnv, view: EnvView) -> Player:
         """The env gets the very actions that `load_policy` would give."""
         policies = by_agent(self._policy)
-        backend = choose_backend("auto", torch.device("cpu"), *policies.values())
+        device = torch.device(env.device)
+        backend = choose_backend("auto", device, *(each.to(device) for each in policies.values()))
         players = Players(assign_rows(self._policy, backend, env), env)
         for name, policy in policies.items():
             group = env.places[name].group

@@ -14,7 +14,7 @@ from rltool.envs import EnvSettings, make_env
 from rltool.envs.factory.making import RenderMode
 from rltool.envs.factory.normalizers import unlisted_normalizers
 from rltool.errors import UsageError
-from rltool.policy.placement import is_large
+from rltool.policy.placement import can_leave_cpu, is_large
 from rltool.runs import RunDirectory
 from rltool.runs.saves import Saves
 from rltool.seeding import derive_seed, global_streams_seeded
@@ -169,12 +169,17 @@ def _make_agent(config: dict[str, Any], env: Any) -> Any:
         components.pop("critic_model", None)
     if config["precision"] != "float32":  # nor this
         settings = {**settings, "precision": config["precision"]}
+    device = config["device"]
+    if device == "auto" and (envs_own := getattr(env, "device", "cpu")) != "cpu":
+        is_free = agent_class.can_use_gpu and can_leave_cpu(config["backend"], config["precision"])
+        device = envs_own if is_free else device
     return agent_class(
         env.observation_space,
         env.action_space,
         num_envs=config["scope"],
         **components,
-        **{key: config[key] for key in ("device", "backend", "seed")},
+        device=device,
+        **{key: config[key] for key in ("backend", "seed")},
         **{name: env.attribute(name) for name in agent_class.env_attributes},
         **settings,
     )
