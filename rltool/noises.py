@@ -32,6 +32,10 @@ class Noise:
         """`first` marks the rows whose episode has just begun."""
         return self._blocks.next()
 
+    def sample_ahead(self, steps: int) -> np.ndarray | None:
+        """That many samples at once, unless `sample` may need to know `first`."""
+        return None
+
     def advance(self, timesteps: int, budget: int | None) -> None:
         """Moves the schedule to this point of the run."""
 
@@ -70,6 +74,9 @@ class SamplingNoise(Noise):
         np.copyto(self._kept, fresh, where=self._age[:, None] % self._steps == 0)
         self._age += 1
         return self._kept
+
+    def sample_ahead(self, steps: int) -> np.ndarray | None:
+        return self._blocks.take(steps) if self._steps == 1 else None
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"kept": self._kept, "age": self._age}
@@ -126,6 +133,10 @@ class GaussianNoise(_FadingNoise):
 
     def sample(self, first: Array | None = None) -> np.ndarray:
         return self.level * super().sample()
+
+    def sample_ahead(self, steps: int) -> np.ndarray | None:
+        is_own = type(self).sample is GaussianNoise.sample
+        return self.level * self._blocks.take(steps) if is_own else None
 
 
 class OrnsteinUhlenbeckNoise(_FadingNoise):
@@ -190,4 +201,11 @@ class EpsilonGreedy(_FadingNoise):
         numbers = self._blocks.next()
         if len(numbers) == 1 and numbers.item(0) > self.level:  # the hot path of one env
             return self._greedy
-        return numbers[:, 1:] * (numbers[:, :1] <= self.level)
+        return self._where_exploring(numbers)
+
+    def sample_ahead(self, steps: int) -> np.ndarray | None:
+        is_own = type(self).sample is EpsilonGreedy.sample
+        return self._where_exploring(self._blocks.take(steps)) if is_own else None
+
+    def _where_exploring(self, numbers: np.ndarray) -> np.ndarray:
+        return numbers[..., 1:] * (numbers[..., :1] <= self.level)

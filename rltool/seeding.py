@@ -72,6 +72,16 @@ class RandomBlocks:
         self._used += 1
         return self._block[self._used - 1]
 
+    def take(self, count: int) -> np.ndarray:
+        """That many of `next`, stacked."""
+        parts = []
+        while count:
+            if self._used == len(self._block):
+                self._refill()
+            parts.append(self._block[self._used : self._used + count])
+            self._used, count = self._used + len(parts[-1]), count - len(parts[-1])
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
     def _refill(self) -> None:
         # The state from before the draw is enough to draw the same block again on loading.
         self._state = self._generator.bit_generator.state

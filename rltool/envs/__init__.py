@@ -10,6 +10,7 @@ from rltool.envs.adapters.isaac_loaders import (
 )
 from rltool.envs.adapters.wrapping import wrap_env
 from rltool.envs.batched import BatchedEnv
+from rltool.envs.compiled.env import CompiledEnv
 from rltool.envs.factory.making import make_env
 from rltool.envs.factory.registry import canonical_env_id as canonical_env_id
 from rltool.envs.factory.settings import EnvSettings
@@ -17,6 +18,7 @@ from rltool.envs.steps import Episode, Step
 
 __all__ = [
     "BatchedEnv",
+    "CompiledEnv",
     "EnvSettings",
     "Episode",
     "Step",

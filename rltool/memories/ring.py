@@ -80,20 +80,30 @@ class Ring:
 
     def add_in_order(self, names: list[str], values: Sequence[Array]) -> None:
         """`add`, for a caller whose every step has the same form, with `valid` last."""
-        if names != self._names_in_order:
+        if names != self._names_in_order or type(values[-1]) is not np.ndarray:
             self.add(dict(zip(names, values, strict=True)))
-            is_direct = type(self).add is Ring.add and uses_numpy(self.device)
-            if is_direct and all(type(each) is np.ndarray for each in values):
-                self._names_in_order = list(names)
-                self._buffers_in_order = [self._buffers[name] for name in names]
+            self.buffers_in_order(names)
             return
         slot = self.steps % self.memory_size
         for buffer, value in zip(self._buffers_in_order, values):  # noqa: B905 (it takes longer)
             buffer[slot] = value
-        if self._idle or type(value) is not np.ndarray or value.tobytes() != self._all_valid:
+        if self._idle or value.tobytes() != self._all_valid:
             self._advance(slot, value)
         else:
             self.steps += 1
+
+    def buffers_in_order(self, names: list[str]) -> list[np.ndarray] | None:
+        """The arrays, where adding a valid step is no more than writing into them and counting it.
+
+        It is the same list for as long as they are the memory's.
+        """
+        if names != self._names_in_order:
+            if type(self).add is not Ring.add or not uses_numpy(self.device):
+                return None
+            self._require(*names)
+            self._names_in_order = list(names)
+            self._buffers_in_order = [self._buffers[name] for name in names]
+        return self._buffers_in_order
 
     def _advance(self, slot: int, valid: Array | None) -> None:
         self.steps += 1

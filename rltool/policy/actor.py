@@ -1,6 +1,6 @@
 """Runs a policy step by step for a fixed number of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,9 +39,25 @@ class Actor:
         self, observation: Observation, first: Array, noise: np.ndarray | None = None
     ) -> tuple[Array, ...]:
         """The action and then the extras, as the kind of array given; valid until the next call."""
-        if noise is None:
-            noise = self._silence if self.noise is None else self.noise.sample(first)
+        noise = self.noise_source()(first) if noise is None else noise
         return self._compiled(first, noise, *observation)
+
+    def noise_source(self) -> Callable[[Array], np.ndarray]:
+        """What gives a step's noise, from `first`."""
+        return (lambda _: self._silence) if self.noise is None else self.noise.sample
+
+    def noise_ahead(self, steps: int, first: Array) -> np.ndarray:
+        """That of so many steps; or of one, where it depends on when episodes begin."""
+        if self.noise is None:
+            return np.broadcast_to(self._silence, (steps, *self._silence.shape))
+        ahead = self.noise.sample_ahead(steps)
+        return self.noise.sample(first)[None] if ahead is None else ahead
+
+    def program_for(self, observation: Observation, first: Array) -> Any:
+        """The native program that `act` would run on its noise, if that is all that it does."""
+        if type(self) is not Actor or not hasattr(self._compiled, "program_for"):
+            return None
+        return self._compiled.program_for(first, self._silence, *observation)
 
     def _act(self, first: Tensor, noise: Tensor, *observation: Tensor) -> tuple[Tensor, ...]:
         with torch.no_grad():

@@ -11,6 +11,7 @@ from rltool.envs import Episode, wrap_env
 from rltool.errors import UsageError
 from rltool.rollouts.claims import Claim, release
 from rltool.rollouts.loop import NO_DEADLINE, Deadline, Record, run_steps
+from rltool.rollouts.quick_loops import quick_loop
 from rltool.rollouts.scopes import ask_env_for_needs, by_memory, check_fit, joint_player
 from rltool.seeding import derive_seed
 from rltool.settings import Count, convert
@@ -34,6 +35,7 @@ class Collector:
         self.source, self.env = env, wrap_env(env)
         check_fit(self.agents, self.env, scopes)
         self._claim = Claim()
+        self._quick_loop: Any = None
 
     @property
     def is_under_way(self) -> bool:
@@ -62,15 +64,31 @@ class Collector:
             self.start_episodes()
         for agent in agents:
             agent.prepare(n_steps)
-        player = self._player
-        record = player.record if after_step is None else _followed(player.record, after_step)
         if agents[0].ranks.count == 1:
-            return run_steps(self.env, player.act, record, n_steps, deadline)
+            return self._run(n_steps, after_step, deadline)
         starts = [agent.timesteps for agent in agents]
-        episodes = run_steps(self.env, player.act, record, n_steps)
+        episodes = self._run(n_steps, after_step, NO_DEADLINE)
         for agent, start in zip(agents, starts, strict=True):
             agent.pool_timesteps(start)
         return episodes
+
+    def _run(
+        self, n_steps: int, after_step: Callable[[Any], None] | None, deadline: Deadline
+    ) -> list[Episode]:
+        if after_step is None and (loop := self._loop()):
+            return loop.run(n_steps, deadline)
+        player = self._player
+        record = player.record if after_step is None else _followed(player.record, after_step)
+        return run_steps(self.env, player.act, record, n_steps, deadline)
+
+    def _loop(self) -> Any:
+        """A quick loop, where one fits. If none does, that holds until the episodes start anew."""
+        if (loop := self._quick_loop) is False or (loop and loop.is_current()):
+            return loop
+        if self.agents[0].timesteps < getattr(self._player, "warm_up_timesteps", 0):
+            return None
+        self._quick_loop = quick_loop(self._player, self.env) or False
+        return self._quick_loop
 
     def start_episodes(self) -> None:
         """Resets the env. Any episodes that the agents were in count as truncated."""
@@ -84,7 +102,7 @@ class Collector:
         for agent in agents:
             agent.use_action_masks(env.masked)
         self._player = joint_player(_players_of(agents), env)
-        self._claim = Claim(used)
+        self._claim, self._quick_loop = Claim(used), None
 
     def end_episodes(self) -> None:
         """Frees the env for other use. Whoever collects from it next starts fresh episodes."""

@@ -130,12 +130,16 @@ class ActionCodec:
             decoder.invert(part, action)
         return action
 
+    def describe_numbers(self) -> list[tuple[int, bool, bool, float, float, float, float]]:
+        """For each number of `decode`, in order, how another program can work it out.
+
+        That is its column, whether the arithmetic is in float32 and whether the result is rounded;
+        then the factor, the summand, and the two bounds to clip it to.
+        """
+        return [number for decoder in self._decoders for number in decoder.describe_numbers()]
+
     def decode_batch(self, action: Array) -> Any:
         return self.layout.nest(self.decode(action))
-
-    def decode_one(self, action: np.ndarray) -> Any:
-        """Of a batch of one row."""
-        return action[0, 0] if self._is_plain_choice else self.decode_rows(action)[0]
 
     def decode_rows(self, action: np.ndarray) -> Any:
         """A sequence of actions, one for each row."""
@@ -166,7 +170,7 @@ class _DiscreteDecoder:
     iterates_into_actions = True
 
     def __init__(self, leaf: Leaf, start: int) -> None:
-        self._leaf = leaf
+        self._leaf, self._start = leaf, start
         self._columns = (slice(None), slice(start, start + leaf.size) if leaf.shape else start)
         self._offset = leaf.low.astype(np.int64) if leaf.low.any() else None
 
@@ -178,6 +182,10 @@ class _DiscreteDecoder:
             # In whole numbers, since a mixed action's floats would round a large start.
             part = copy_as(part, np.int64) + like(self._offset, part)
         return copy_as(part, self._leaf.dtype)
+
+    def describe_numbers(self) -> list[Any]:
+        lows = enumerate(self._leaf.low.ravel().tolist(), self._start)
+        return [(column, False, True, 1, low, -np.inf, np.inf) for column, low in lows]
 
     def invert(self, part: np.ndarray, action: np.ndarray) -> None:
         values = part.reshape(-1, *self._leaf.shape).astype(np.int64) - self._leaf.low
@@ -211,6 +219,11 @@ class _BoxDecoder:
             scale, middle, low, high = (like(constant, part) for constant in self._constants)
             part = (part * scale + middle).clamp(low, high)
         return copy_as(part.round() if self._whole_numbers else part, self._leaf.dtype)
+
+    def describe_numbers(self) -> list[Any]:
+        kind = self._constants[0].dtype == np.float32, self._whole_numbers
+        constants = zip(*(each.ravel().tolist() for each in self._constants), strict=True)
+        return [(column, *kind, *own) for column, own in enumerate(constants, self._columns.start)]
 
     def invert(self, part: np.ndarray, action: np.ndarray) -> None:
         scale, middle, low, high = (each.astype(np.float64).ravel() for each in self._constants)

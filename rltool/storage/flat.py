@@ -22,6 +22,7 @@ _LATER_SETTINGS: dict[str, list[Any]] = {
     "critic_model": [None],
     "dataset": [None],
     "env.auto_fire": [None, False],
+    "env.compiled": [True],
     "env.exclusive": [False],
     "env.frame_size": [None],
     "env.ignore_keys": [[]],

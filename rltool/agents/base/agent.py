@@ -83,6 +83,7 @@ class Agent(Learner):
     can_be_recurrent: ClassVar[bool] = False
     can_share_memory: ClassVar[bool] = False
     measures_kl: ClassVar[bool] = False
+    warm_up_timesteps = 0
 
     def __init__(
         self,
@@ -372,6 +373,13 @@ class Agent(Learner):
             values = (*[step.extras[name] for name in names], *values)
         (store or self.memory.add_in_order)(self.columns.recorded, values)
         self.timesteps += step.timesteps
+
+    def only_runs_actor(self) -> bool:
+        """Whether, past the warm-up, a loop may do the work of `act` and `record` itself."""
+        methods = (getattr(each, "__func__", None) for each in (self.act, self.record))
+        return all(each in self._plain_methods for each in methods)
+
+    _plain_methods: ClassVar[tuple[Any, ...]] = (act, record)
 
     def interrupt(self) -> None:
         """The running episodes will not go on: the next step comes from a fresh reset."""

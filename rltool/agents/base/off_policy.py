@@ -183,6 +183,12 @@ class OffPolicyAgent(Agent):
         _, *extras = self.actor.act(observation, first)
         return like(2 * numbers - 1, first), *extras
 
+    _plain_methods = (act, Agent.record)
+
+    @property
+    def warm_up_timesteps(self) -> int:  # type: ignore[override]
+        return self.settings.learning_starts
+
     def learn(self) -> dict[str, float]:
         """Makes the updates that are due, which during the warm-up is none."""
         self.check_collected()

@@ -145,6 +145,11 @@ class NativeStep:
         arrays = _as_numpy(stacked) if route.takes_tensors else stacked
         return route.packed(route.program.scan(arrays))
 
+    def program_for(self, *arrays: Array) -> Program | None:
+        """What a call with such arguments would run, or None where that is PyTorch."""
+        route = self._add_route(tuple(map(_form_of, arrays)), arrays)
+        return route and route.program
+
     def _add_route(self, key: tuple[Any, ...], arrays: Sequence[Array]) -> _Route | None:
         """Captures the function, unless a program has met these arguments as other kinds."""
         if self._fell_back:

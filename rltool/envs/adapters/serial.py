@@ -10,15 +10,15 @@ from rltool.arrays import Array, Observation
 from rltool.envs.adapters.copies import Copies, End, Infos
 from rltool.envs.adapters.critic_state import has_critic_part
 from rltool.envs.infos import by_key
-from rltool.envs.results import BOOLS, LARGEST_REWARD, PLAIN_NUMBERS
 from rltool.envs.single_agent import SingleAgentEnv
 from rltool.envs.steps import NOTHING, RawStep, Step
 
-_new = tuple.__new__  # a NamedTuple's own constructor is a Python function
-
 
 class SerialEnvs(SingleAgentEnv):
-    """`num_envs` is for a subclass that has more copies elsewhere."""
+    """The copies write each step into `reached` and `rewards`, which the next one overwrites.
+
+    `num_envs` is for a subclass that has more copies elsewhere.
+    """
 
     def __init__(self, envs: Sequence[gymnasium.Env[Any, Any]], num_envs: int = 0) -> None:
         self._local = local = Copies(envs, 0, self._when)
@@ -28,7 +28,7 @@ class SerialEnvs(SingleAgentEnv):
         self.critic_only = has_critic_part(spaces[0]) and bool(local.attribute("critic_only"))
         leaves = self.observations.leaves
         self._formats = [((num_envs, *leaf.shape), leaf.stored_dtype) for leaf in leaves]
-        self._is_one_array = num_envs == 1 and not leaves[0].path
+        self.reached, self.rewards = self._blank(), np.empty(num_envs)
 
     @property
     def info(self) -> Any:
@@ -42,50 +42,40 @@ class SerialEnvs(SingleAgentEnv):
         infos = self._local.reset(seeds, self.actions, self._wanted_keys(), observation)
         return observation, self._by_key(infos)
 
-    def step(self, action: Array) -> Step:
-        """Takes a short cut through the usual step of one env, the hot path of replay agents."""
-        is_special = self._has_signals or self.clips_rewards or self.step_timeout_s
-        if is_special or not (self._is_one_array and self._is_action(action)):
-            return super().step(action)
+    def _step(self, action: Array) -> RawStep:
+        return self._raw_step(*self._step_copies(action))
+
+    def _step_copies(self, action: np.ndarray) -> tuple[Infos, dict[int, End]]:
+        """Into `reached` and `rewards`."""
+        return self._local.step(action, self.reached, self.rewards)
+
+    # Stepping in place, for a loop that checks, scores and stores the quiet steps itself
+
+    @property
+    def can_step_in_place(self) -> bool:
+        return not (
+            self.masked or self._signals.entries or self.clips_rewards or self.step_timeout_s
+        )
+
+    def step_in_place(self, action: np.ndarray) -> Step | None:
+        """As `step`, but where no episode ends it only fills `reached` and `rewards`."""
         self._steps += 1
         try:
-            result = self.envs[0].step(self.actions.decode_one(action))
+            infos, ends = self._step_copies(action)
         except (Exception, SystemExit) as error:
             self._blame(error)
             raise
-        if type(result) is tuple and len(result) == 5:
-            raw, reward, terminated, truncated, info = result
-            if (
-                type(terminated) in BOOLS
-                and type(truncated) in BOOLS
-                and not (terminated or truncated)
-                and type(info) is dict
-                and type(reward) in PLAIN_NUMBERS
-                and abs(reward := float(reward)) <= LARGEST_REWARD
-                and (plain := self._reader.plain)
-                and plain.is_sound(raw)
-            ):
-                local = self._local
-                local.info = local.stepped[0] = info
-                self.observation = reached = (np.array(raw, self._formats[0][1])[None],)
-                rewards = np.empty(1)
-                rewards[0] = reward
-                self.scores[0] = self.scores.item() + reward
-                self.first = self.done = none = self._none
-                return _new(Step, (reached, rewards, none, none, self._all, 1, [], NOTHING))
-        return self._settle(self._guarded(self._raw_step_of, [result]))
+        return self._settle(self._raw_step(infos, ends)) if ends or self._has_signals else None
 
-    def _step(self, action: Array) -> RawStep:
-        reached, rewards = self._blank(), np.empty(self.num_envs)
-        return self._raw_step(reached, rewards, *self._local.step(action, reached, rewards))
+    def check_step_in_place(self) -> None:
+        self._check_step(self._raw_step({}, {}))
 
-    def _raw_step_of(self, results: list[Any]) -> RawStep:
-        reached, rewards = self._blank(), np.empty(self.num_envs)
-        return self._raw_step(reached, rewards, *self._local.take(results, reached, rewards))
+    def note_quiet_steps(self, observation: Observation) -> None:
+        self.observation = tuple(map(np.ndarray.copy, observation))
+        self.first = self.done = self._none
 
-    def _raw_step(
-        self, reached: Observation, rewards: np.ndarray, infos: Infos, ends: dict[int, End]
-    ) -> RawStep:
+    def _raw_step(self, infos: Infos, ends: dict[int, End]) -> RawStep:
+        reached, rewards = tuple(map(np.ndarray.copy, self.reached)), self.rewards.copy()
         stepped = self._signals.read(self._by_key(infos)) if self._signals.entries else NOTHING
         if not ends:
             return RawStep(reached, reached, rewards, self._none, self._none, NOTHING, (), stepped)

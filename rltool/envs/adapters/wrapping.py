@@ -7,9 +7,9 @@ from gymnasium.vector import VectorEnv
 
 from rltool.envs.adapters.interfaces import check_interface_name, find_interface, known_interfaces
 from rltool.envs.adapters.resets import with_usual_reset
-from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.adapters.vector import VectorEnvs
 from rltool.envs.batched import BatchedEnv
+from rltool.envs.compiled.batch import serial_envs
 from rltool.errors import UsageError
 
 
@@ -30,7 +30,7 @@ def wrap_env(env: Any, wrapper: str = "auto") -> Any:
         return interface.adapt(copies)
     adapted = [interface.adapt(copy) for copy in copies]
     if isinstance(adapted[0], gymnasium.Env):
-        return SerialEnvs(list(map(with_usual_reset, adapted)))
+        return serial_envs(list(map(with_usual_reset, adapted)))
     if len(copies) > 1:
         raise UsageError(f"A {type(copies[0]).__name__} holds its own copies. Pass one, no list.")
     return VectorEnvs(adapted[0]) if isinstance(adapted[0], VectorEnv) else adapted[0]

@@ -12,8 +12,9 @@ from gymnasium.wrappers import TimeLimit
 from rltool.envs.adapters.attributes import layers_of
 from rltool.envs.adapters.interfaces import Interface, find_interface, known_interfaces
 from rltool.envs.adapters.resets import with_usual_reset
-from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.adapters.vector import VectorEnvs
+from rltool.envs.compiled.batch import serial_envs
+from rltool.envs.compiled.env import CompiledEnv
 from rltool.envs.factory.creating import Creator
 from rltool.envs.factory.failures import exit_explained
 from rltool.envs.factory.games import make_games
@@ -66,6 +67,8 @@ def make_env(
             env = _make_copies(settings, creator, count, render_mode, cores or 1, opened)
             opened.pop_all()
     try:
+        if not settings.compiled and env.attribute("compiled") is not False:
+            raise UsageError(f"{settings.id} is no CompiledEnv. Leave env.compiled out.")
         env.reduce_metrics(settings.metrics)
         if isinstance(env, SingleAgentEnv):
             _configure(env, settings, atari)
@@ -166,7 +169,7 @@ def _make_copies(
     if spreading := _spreading(settings, creator, count, 1 if render_mode else cores):
         opened.pop_all()  # it closes its own
         return SpreadEnvs(first, makers, *spreading)
-    return SerialEnvs([first, *(_entered(opened, make()) for make in makers[1:])])
+    return serial_envs([first, *(_entered(opened, make()) for make in makers[1:])])
 
 
 def _spreading(
@@ -208,6 +211,13 @@ def _make_plain(settings: EnvSettings, render_mode: str | None, objects: Carried
 
 
 def _finish_plain(env: Any, settings: EnvSettings, render_mode: str | None) -> Any:
+    if isinstance(env.unwrapped, CompiledEnv):
+        env.unwrapped.compiled &= settings.compiled
+        if settings.step_timeout_s and env.unwrapped.compiled:
+            raise UsageError(
+                "Nothing can interrupt compiled code, so env.step_timeout_s cannot apply. Leave it "
+                "out, or set env.compiled=false."
+            )
     limit = settings.max_episode_steps
     if limit and not any(_ends_episodes_at(limit, layer) for layer in layers_of(env)):
         env = TimeLimit(env, limit)

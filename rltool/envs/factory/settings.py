@@ -72,6 +72,8 @@ class EnvSettings(Settings):
     """The share of self-play's games that are against the latest policy. By default half."""
     exclusive: bool = False
     """Makes one copy in the whole command, and evaluates on it: for a port, licence or robot."""
+    compiled: bool = True
+    """False runs a `CompiledEnv` as Python, with the same results, for a debugger."""
     snapshots: bool = True
     """Whether checkpoints hold the env's state. Without it, resuming starts new episodes."""
     max_episode_steps: Count | None = None

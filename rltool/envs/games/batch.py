@@ -9,7 +9,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from rltool.arrays import Array, Observation
+from rltool.arrays import Observation
+from rltool.envs.adapters.copies import End, Infos
 from rltool.envs.adapters.pettingzoo import attribute_of_game
 from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.exits import exits_refused
@@ -19,7 +20,6 @@ from rltool.envs.games.table import Table
 from rltool.envs.groups import groups_of
 from rltool.envs.results import read_step
 from rltool.envs.signals import MASK_KEY
-from rltool.envs.steps import RawStep
 from rltool.errors import UsageError
 from rltool.metrics import outcome_metrics
 from rltool.seeding import derive_generator
@@ -50,7 +50,6 @@ class Games(SerialEnvs):
         self._tables, self._seats, self._others = [*map(Table, games)], seats, others
         self.opponent, self.settings = opponent, settings
         super().__init__(views)
-        self._is_one_array = False  # which rules out the short cut
         self._generator = np.random.default_rng()
         self.opposing = groups_of(
             {player: view.observation_space for player, view in others[0].items()},
@@ -73,7 +72,7 @@ class Games(SerialEnvs):
         self._start_games(range(self.num_envs), seeds, opens)
         return super()._reset(seeds)
 
-    def _step(self, action: Array) -> RawStep:
+    def _step_copies(self, action: np.ndarray) -> tuple[Infos, dict[int, End]]:
         assert self.opponent is not None
         rows, actions = range(self.num_envs), self.actions.decode_rows(action)
         for row, table, view in zip(rows, self._tables, self.envs, strict=True):
@@ -84,7 +83,7 @@ class Games(SerialEnvs):
         results = [self._result(row) for row in rows]
         ended = [row for row in rows if results[row][2] or results[row][3]]
         self._start_games(ended, None, self.opponent)
-        return self._raw_step_of(results)
+        return self._local.take(results, self.reached, self.rewards)
 
     def _result(self, row: int) -> tuple[Any, ...]:
         table = self._tables[row]

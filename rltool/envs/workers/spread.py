@@ -12,11 +12,11 @@ import gymnasium
 import numpy as np
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from rltool.arrays import Array, Observation
+from rltool.arrays import Observation
+from rltool.envs.adapters.copies import End, Infos
 from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.snapshots import Snapshots
 from rltool.envs.snapshots.local_states import AttributeDigest, LocalStates, Tables
-from rltool.envs.steps import RawStep
 from rltool.envs.workers.in_worker import Maker, shared_arrays
 from rltool.envs.workers.worker import Worker
 from rltool.storage.search_path import children_start_safely
@@ -40,7 +40,6 @@ class SpreadEnvs(SerialEnvs):
     ) -> None:
         count = len(makers)
         super().__init__([first], count)
-        self._is_one_array = False
         cuts = [0, *range(count + 1)]
         if processes is not None:
             cuts = [count * index // processes for index in range(processes + 1)]
@@ -67,7 +66,8 @@ class SpreadEnvs(SerialEnvs):
         context = multiprocessing.get_context(start_method or _usual_start_method())
         action = (self.num_envs, self.actions.size), self.actions.dtype
         shared = shared_arrays(self.num_envs, [action, ((self.num_envs,), float), *self._formats])
-        _, self._action, self._rewards, *self._reached = shared.arrays()
+        _, self._action, self.rewards, *reached = shared.arrays()
+        self.reached = tuple(reached)
         for rows in shares:
             # Unless it is forked, a worker gets them by pickle, and settings may hold lambdas.
             own_makers = [CloudpickleWrapper(makers[row]) for row in rows]
@@ -96,24 +96,25 @@ class SpreadEnvs(SerialEnvs):
         arguments = seeds, self.actions, self._wanted_keys()
         for worker in self._workers:
             worker.ask("restart", *arguments)
-        infos = self._local.reset(*arguments, tuple(self._reached)) if self._has_own else {}
+        infos = self._local.reset(*arguments, self.reached) if self._has_own else {}
         for worker in self._workers:
             infos |= worker.answer()
-        return tuple([part.copy() for part in self._reached]), self._by_key(infos)
+        return tuple([part.copy() for part in self.reached]), self._by_key(infos)
 
-    def _step(self, action: Array) -> RawStep:
+    def _step_copies(self, action: np.ndarray) -> tuple[Infos, dict[int, End]]:
         if not self._workers:
-            return super()._step(action)
+            return super()._step_copies(action)
         self._action[...] = action
         for worker in self._workers:
             worker.ask_to_step(self._steps)
-        reached, rewards = self._reached, self._rewards
-        infos, ends = self._local.step(action, reached, rewards) if self._has_own else ({}, {})  # type: ignore[arg-type]
+        infos, ends = (
+            self._local.step(action, self.reached, self.rewards) if self._has_own else ({}, {})
+        )
         for worker in self._workers:
             if news := worker.answer():
                 infos |= news[0]
                 ends |= news[1]
-        return self._raw_step(tuple(map(np.ndarray.copy, reached)), rewards.copy(), infos, ends)
+        return infos, ends
 
     def _culprit(self, error: BaseException) -> str:
         named = (worker.culprit_of(error) for worker in self._workers)
@@ -141,7 +142,7 @@ class SpreadEnvs(SerialEnvs):
 
     def close(self) -> None:
         # The shared memory goes with its last view.
-        self._action, self._rewards, self._reached = np.empty(0), np.empty(0), []
+        self._action, self.rewards, self.reached = np.empty(0), np.empty(0), ()
         with ExitStack() as stack:  # each is closed, whatever the others raise
             for worker in self._workers:
                 worker.ask_to_close()

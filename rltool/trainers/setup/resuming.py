@@ -26,6 +26,7 @@ _CHANGEABLE = (
     "threads",
     "env.step_timeout_s",
     "env.snapshots",
+    "env.compiled",
     "dataset.path",
     "callbacks",
 )

@@ -5,6 +5,7 @@ from numba import cfunc
 
 # Importing these registers their kernels.
 from rltool.backends.native.kernels import (  # noqa: F401
+    chaining,
     elementwise,
     products,
     reductions,

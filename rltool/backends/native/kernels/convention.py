@@ -11,7 +11,7 @@ from numba import njit
 
 from rltool.backends.native.kernels.simd import read_int
 
-DONE, BAD_INDEX = 0, 1
+DONE, BAD_INDEX, REFUSED = 0, 1, 2
 WORD_BYTES = 8
 HEADER_WORDS = 2
 OPERAND_WORDS = 5

@@ -45,7 +45,7 @@ def execute(builder: ir.IRBuilder, instruction: Any) -> Any:
 
 
 @primitive(types.void, word, word, word)
-def _copy_bytes(builder: ir.IRBuilder, target: Any, source: Any, count: Any) -> None:
+def copy_bytes(builder: ir.IRBuilder, target: Any, source: Any, count: Any) -> None:
     pointers = (builder.inttoptr(address, I8.as_pointer()) for address in (target, source))
     cgutils.raw_memcpy(builder, *pointers, count, 1)
 
@@ -71,7 +71,7 @@ def run(job: int) -> int:
     for repeat in range(repeats):
         for k in range(4, 4 + 3 * inputs, 3):
             size = word_at(job, k + 1)
-            _copy_bytes(word_at(job, k), word_at(job, k + 2) + repeat * size, size)
+            copy_bytes(word_at(job, k), word_at(job, k + 2) + repeat * size, size)
         instruction = table
         while status == DONE and word_at(instruction, 0):
             status = execute(instruction)
@@ -80,6 +80,6 @@ def run(job: int) -> int:
             break
         for k in range(4 + 3 * inputs, 4 + 3 * (inputs + outputs), 3):
             size = word_at(job, k + 1)
-            _copy_bytes(word_at(job, k + 2) + repeat * size, word_at(job, k), size)
+            copy_bytes(word_at(job, k + 2) + repeat * size, word_at(job, k), size)
     _set_float_mode(mode)
     return status

@@ -235,5 +235,6 @@ def _scalar_access(kind: Any, element: ir.Type) -> tuple[Any, Any]:
 
 
 read_float, write_float = _scalar_access(types.float32, ir.FloatType())
+read_double, write_double = _scalar_access(types.float64, ir.DoubleType())
 read_int, write_int = _scalar_access(types.int64, I64)
 read_byte, write_byte = _scalar_access(types.uint8, I8)
