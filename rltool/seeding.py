@@ -41,15 +41,17 @@ def global_streams_seeded(seed: int) -> Iterator[None]:
 
     python_state, numpy_state = random.getstate(), np.random.get_state()
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+    outer_seed = torch.initial_seed()
     with torch.random.fork_rng(devices=gpus):
         seed_global_streams(seed)
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu].manual_seed(seed)
+        torch.cuda.manual_seed_all(seed)  # it waits for CUDA, which a simulator may yet start
         try:
             yield
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)
+            if not gpus:  # nothing had been drawn on them, so their state was their seed
+                torch.cuda.manual_seed_all(outer_seed)
 
 
 Draw = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
