@@ -14,7 +14,6 @@ from rltool.envs.games.seats import Seat
 from rltool.envs.rules import RANDOM
 from rltool.envs.tasks.wrappers import TeamTaskWrapper
 from rltool.errors import UsageError, suggest
-from rltool.storage.checkpoints import Checkpoint
 
 Wrap = Callable[[Any, EnvSettings], Any]
 _OF_A_VIEW = ("wrappers", "ignore_keys")
@@ -64,6 +63,8 @@ def _opponent(settings: EnvSettings, wrap: Wrap) -> tuple[Opponent | None, Calla
         return None, lambda seat: with_usual_reset(wrap(seat, settings))
     if not is_stored(name):
         return Opponent() if name == RANDOM else RuleOpponent(name), lambda seat: seat
+    from rltool.storage.checkpoints import Checkpoint  # it imports torch
+
     try:
         checkpoint = Checkpoint.open(name)
     except UsageError as error:
