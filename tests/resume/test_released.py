@@ -52,6 +52,8 @@ def test_it_gives_the_actions_that_it_gave(run):
 
 
 def test_it_resumes_to_the_weights_that_the_release_reached(run):
+    if np.__version__.startswith("1.") and any(run.rglob("env.pickle")):
+        pytest.skip("NumPy 1 cannot read an env's state that NumPy 2 has pickled")
     more = f"trainer.timesteps={store.RESUMED_STEPS}"
     assert main(["train", f"resume={run}", "trust=true", more]) == 0
     assert summary_of(run)["timesteps"] == store.RESUMED_STEPS

@@ -39,7 +39,8 @@ def test_any_decoded_action_belongs_to_its_space(kinds):
             assert_belongs(action, space)
         tensors = codec.decode(torch.from_numpy(actions))
         for array, tensor in zip(codec.decode(actions), tensors, strict=True):
-            np.testing.assert_allclose(tensor.numpy(), array, atol=1e-4, strict=True)
+            np.testing.assert_allclose(tensor.numpy(), array, atol=1e-4)
+            assert (tensor.shape, tensor.numpy().dtype) == (array.shape, array.dtype)
             assert not np.shares_memory(array, actions)
 
 

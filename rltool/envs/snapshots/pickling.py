@@ -13,11 +13,12 @@ import cloudpickle  # type: ignore[import-untyped]
 import gymnasium
 import numpy as np
 from gymnasium.utils import EzPickle
-from numpy.lib.array_utils import byte_bounds
 
 from rltool.envs.snapshots.fingerprints import ARRAYS, SCALARS, Fingerprint, Table, digest_of_array
 from rltool.envs.snapshots.handles import Bookmark, describe_map, exists, is_file, is_map, root_of
 from rltool.envs.snapshots.layers import HarmfulRestore, NoSnapshot, is_rebuilt_by_pickle
+
+byte_bounds = getattr(np.lib, "array_utils", np).byte_bounds  # NumPy 2 has moved it
 
 Attribute = tuple[int, str]  # the number of a layer, and a name in its state
 FingerprintsByAttribute = dict[Attribute, Fingerprint]
