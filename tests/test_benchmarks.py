@@ -191,7 +191,7 @@ def test_every_row_of_the_results_is_a_preset(bench, monkeypatch):
     rows |= {("ppo", env) for env in games if env.startswith("pettingzoo/")}
     presets = Path("conf/preset")
     files = [file.relative_to(presets).with_suffix("").parts for file in presets.rglob("*.yaml")]
-    of_one_env = [file for file in files if file[1:] not in [("ALE",), ("MinAtar",)]]
+    of_one_env = [file for file in files if file[1:] not in [("ALE",), ("MinAtar",), ("isaaclab",)]]
     assert rows == {(agent, "/".join(env)) for agent, *env in of_one_env}
     measured = {agent for agent, _ in rows} | {*bench.offline.AGENTS}
     assert measured == {file.stem for file in Path("conf/agent").iterdir()}

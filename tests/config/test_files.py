@@ -106,6 +106,7 @@ def test_every_packaged_preset_loads_by_itself(name):
     examples = PACKAGED.parent / "examples"
     env = {
         "ALE": "ALE/Tennis-v5",
+        "isaaclab": "isaaclab/Isaac-Ant",
         "MinAtar": "MinAtar/Freeway-v0",
         "HiddenVelocity": f"{examples}/hidden_velocity.py:HiddenVelocity",
         "Skater": f"{examples}/amp_circle.py:Skater",
