@@ -16,6 +16,14 @@ __all__ = ["main"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line and returns its exit status."""
+    status = _run(argv)
+    # If it is not imported, no simulator runs, and help is not to wait for it.
+    if argv is None and (app := sys.modules.get("rltool.envs.adapters.isaac_app")):
+        app.keep_status(status)
+    return status
+
+
+def _run(argv: Sequence[str] | None) -> int:
     words = sys.argv[1:] if argv is None else argv
     outlast_lost_output()
     try:

@@ -2,6 +2,7 @@
 
 import signal
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from rltool.cli.output import (
     say_mean_return,
 )
 from rltool.config.jobs import Job, compose_job
+from rltool.envs.adapters.isaac_loaders import start_isaaclab_app
+from rltool.errors import UsageError
 from rltool.metrics import LENGTH, RETURN, Objective, is_outcome, printable
 from rltool.storage.endings import with_fields_from_released_text
 from rltool.storage.flat import budget_of
@@ -26,7 +29,8 @@ def run(arguments: Namespace) -> int:
         from rltool.cli import sweep
 
         return sweep.run(arguments)
-    job = compose_job(arguments.words, arguments.config_dirs)
+    start = None if arguments.cfg else _start_simulator
+    job = compose_job(arguments.words, arguments.config_dirs, before_torch=start)
     if arguments.cfg:
         print(job.as_yaml(), end="")
         return 0
@@ -35,6 +39,25 @@ def run(arguments: Namespace) -> int:
         report(summary, job.config)
     # As a shell reports a process that the signal has ended.
     return 128 + signal.Signals[summary["reason"]] if summary["status"] == "interrupted" else 0
+
+
+def _start_simulator(config: dict[str, Any]) -> None:
+    """Settings that are in doubt are left to the check, and the start is then the loader's."""
+    env, trainer = config.get("env"), config.get("trainer")
+    if not (isinstance(env, dict) and isinstance(trainer, dict)):
+        return
+    if not str(env.get("id")).startswith("isaaclab/"):
+        return
+    kwargs = env.get("kwargs") or {}
+    headless, films = trainer.get("headless", True), trainer.get("eval_video", False)
+    if (
+        isinstance(kwargs, dict)
+        and "${" not in str(kwargs)
+        and type(headless) is type(films) is bool
+    ):
+        mode = "human" if not headless else "rgb_array" if films else None
+        with suppress(UsageError):  # the loader says what is missing
+            start_isaaclab_app(kwargs, mode)
 
 
 def train_on_display(job: Job) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """One run's command line, composed and checked into plain data."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -40,13 +40,23 @@ class Job:
 
 
 def compose_job(
-    arguments: Iterable[str], config_dirs: Iterable[str] = (), keywords: Mapping[str, Any] = {}
+    arguments: Iterable[str],
+    config_dirs: Iterable[str] = (),
+    keywords: Mapping[str, Any] = {},
+    before_torch: Callable[[dict[str, Any]], None] | None = None,
 ) -> Job:
-    """`keywords` are settings from Python, which come after the arguments."""
+    """`keywords` are settings from Python, which come after the arguments.
+
+    `before_torch` gets the config while it is unchecked, since checking imports torch.
+    """
     overrides = [parse_override(argument, sweeping=False) for argument in arguments]
     plain = plain_keywords(keywords)
     with users_version_base_kept():
         composition = Composer(Catalog(config_dirs)).compose(overrides + as_overrides(plain))
+    if before_torch:
+        with hydra_errors_explained():
+            unchecked = as_dict(composition.config)
+        before_torch(unchecked)
     return check_job(composition, datetime.now(), sweeping=False, keywords=plain)
 
 

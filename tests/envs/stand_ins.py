@@ -1,6 +1,7 @@
 """Plain envs behind the protocols of other packages, as their sources and docs define them."""
 
-from types import SimpleNamespace
+import sys
+from types import ModuleType, SimpleNamespace
 
 import dm_env
 import gymnasium
@@ -9,6 +10,17 @@ import torch
 from dm_env import specs
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
+
+
+def installer(monkeypatch):
+    """A function that makes a module of some attributes, for the time of a test."""
+
+    def install(name, **attributes):
+        module = ModuleType(name)
+        vars(module).update(attributes)
+        monkeypatch.setitem(sys.modules, name, module)
+
+    return install
 
 
 class FourTuples:
@@ -91,9 +103,12 @@ class Simulation:
 
 
 class IsaacLabEnv(Simulation, gymnasium.Env):
+    """With `final_obs` it is version 3, which can give those but has to be told to."""
+
     def __init__(self, makers, final_obs=False, **options):
         super().__init__(makers, **options)
-        self.extras, self.gives_final_obs = {}, final_obs
+        self.extras = {}
+        self.cfg = SimpleNamespace(**{"compute_final_obs": False} if final_obs else {})
         groups = {"policy": self.spaces[0]} | (
             {"critic": self.state_box} if self.num_states else {}
         )
@@ -114,13 +129,72 @@ class IsaacLabEnv(Simulation, gymnasium.Env):
         self.advance(actions.reshape(self.action_space.shape))
         if self.reset_buf.any():
             self.extras["log"] = {"height": torch.tensor(1.5, device=self.device)}
-            if self.gives_final_obs:
+            if getattr(self.cfg, "compute_final_obs", False):
                 self.extras["final_obs"] = {k: v.clone() for k, v in self.groups().items()}
         self.restart_flagged()
         return self.groups(), self.rew_buf, self.terminated, self.time_outs, self.extras
 
+    def render(self):
+        return None
+
     def groups(self):
         return {"policy": self.obs_buf} | ({"critic": self.get_state()} if self.num_states else {})
+
+
+class DirectMarlEnv(gymnasium.Env):
+    """Copy `i` ends after `3 + i` steps: the first by falling, and the others at the time limit.
+
+    The cart sees the count of steps, the poles ten and twenty times that, and the state a hundred
+    times. Each is paid its action. The flag of one pole is up from the first step on.
+    """
+
+    __module__ = "isaaclab.envs.direct_marl_env"
+    possible_agents, device, max_episode_length = ("pole", "cart", "other"), "cpu", 4
+
+    def __init__(self, num_envs=2, state_space=1, final_obs=True):
+        self.num_envs, self.steps = num_envs, torch.zeros(num_envs)
+        self.cfg = SimpleNamespace(state_space=state_space)
+        if final_obs:
+            self.cfg.compute_final_obs = False
+        box = spaces.Box(-np.inf, np.inf, (1,))
+        self.observation_spaces = dict.fromkeys(self.possible_agents, box)
+        self.action_spaces = {"pole": box, "cart": spaces.Discrete(3), "other": box}
+        size = 3 if state_space < 0 else state_space
+        self.state_space = spaces.Box(-np.inf, np.inf, (size,)) if size else None
+        self.extras = {name: {} for name in self.possible_agents}
+
+    def observation_space(self, agent):
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent):
+        return self.action_spaces[agent]
+
+    def observe(self):
+        count = self.steps[:, None]
+        return {"pole": 10 * count, "cart": count.clone(), "other": 20 * count}
+
+    def state(self):
+        return 100 * self.steps[:, None]
+
+    def reset(self, seed=None, options=None):
+        self.steps[:] = 0
+        return self.observe(), self.extras
+
+    def step(self, actions):
+        assert {action.shape for action in actions.values()} == {(self.num_envs, 1)}
+        self.steps += 1
+        copy = torch.arange(self.num_envs)
+        ends = self.steps == 3 + copy
+        fallen = dict.fromkeys(self.possible_agents, ends & (copy == 0)) | {"other": copy == 0}
+        late = dict.fromkeys(self.possible_agents, ends & (copy > 0))
+        if ends.any():
+            self.extras["log"] = {"height": torch.tensor(1.5)}
+            for name, last in self.observe().items():
+                if getattr(self.cfg, "compute_final_obs", False):
+                    self.extras[name]["final_obs"] = last
+            self.steps[ends] = 0
+        rewards = {name: action[:, 0].float() for name, action in actions.items()}
+        return self.observe(), rewards, fallen, late, self.extras
 
 
 class Preview4(Simulation):
@@ -167,10 +241,15 @@ class Preview2:
 
 
 class Omniverse:
-    """VecEnvRLGames, which gives `states` even where they are empty."""
+    """VecEnvRLGames, which gives `states` even where they are empty.
 
-    def __init__(self, makers, **options):
+    With a `limit` it is as the shipped tasks are, which keep that to themselves and flag no
+    `time_outs`.
+    """
+
+    def __init__(self, makers, limit=None, **options):
         self._task = task = Simulation(makers, **options)
+        task._max_episode_length = limit
         task.rl_device = task.device
         self.num_envs, self.state_space = task.num_envs, task.state_box
         self.observation_space, self.action_space = task.spaces
@@ -184,7 +263,8 @@ class Omniverse:
         task = self._task
         task.advance(actions)
         observed = {"obs": task.obs_buf, "states": task.get_state()}
-        return observed, task.rew_buf, task.reset_buf, {"time_outs": task.time_outs}
+        extras = {} if task._max_episode_length else {"time_outs": task.time_outs}
+        return observed, task.rew_buf, task.reset_buf, extras
 
 
 class Mjlab(IsaacLabEnv):

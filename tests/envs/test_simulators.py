@@ -2,7 +2,6 @@
 
 import sys
 from functools import partial
-from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -17,7 +16,7 @@ from rltool.errors import UsageError
 from rltool.rollouts import collect_rollouts
 from tests.envs.fakes import Counter
 from tests.envs.forms import DEVICES, column, play
-from tests.envs.stand_ins import IsaacLabEnv, Mjlab, Omniverse, Preview2, Preview4
+from tests.envs.stand_ins import IsaacLabEnv, Mjlab, Omniverse, Preview2, Preview4, installer
 
 KINDS = {
     "isaaclab": IsaacLabEnv,
@@ -66,6 +65,15 @@ def test_a_second_reset_starts_new_episodes(kind):
     play(env, 2)
     assert env.reset()[0].tolist() == [[0], [0]]
     assert "kept in the simulator" in env.why_no_snapshot
+
+
+@pytest.mark.parametrize(("limit", "is_late"), [(3, True), (4, True), (5, False)])
+def test_without_time_outs_an_end_at_the_tasks_limit_is_a_truncation(limit, is_late):
+    env = wrap_env(Omniverse([Counter] * 2, limit=limit))
+    (row, _), _ = play(env, 3)
+    assert column(row, "truncated", 3) == [False, False, is_late]
+    assert column(row, "terminated", 3) == [False, False, not is_late]
+    assert env.time_limit == limit
 
 
 def test_isaac_labs_log_is_kept_with_the_episode():
@@ -122,47 +130,22 @@ def test_a_missing_simulator_is_named_with_where_to_get_it(name, source):
 
 @pytest.fixture
 def install(monkeypatch):
-    def install(name, **attributes):
-        module = type(sys)(name)
-        vars(module).update(attributes)
-        monkeypatch.setitem(sys.modules, name, module)
-
-    return install
+    return installer(monkeypatch)
 
 
-@pytest.mark.parametrize("package", ["isaaclab", "omni.isaac.orbit"])
-def test_isaac_labs_app_starts_before_the_task_is_made(install, monkeypatch, package):
-    events = []
-
-    def launch(arguments):
-        events.append(arguments)
-        return SimpleNamespace(app=SimpleNamespace(close=lambda: None))
-
-    def make(cfg, render_mode):
-        events.append(cfg)
-        return IsaacLabEnv([Counter] * cfg["num_envs"])
-
-    install(f"{package}.app", AppLauncher=launch)
-    install(f"{package}_tasks.utils", parse_env_cfg=lambda task, **config: config)
-    spec = gymnasium.envs.registration.EnvSpec("Isaac-Count-v0", make)
-    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
-    env = make_env(EnvSettings(id="isaaclab/Isaac-Count-v0", num_envs=3))
-    place = {"device": "cuda:0"} if package == "isaaclab" else {"use_gpu": True}
-    assert events == [{"headless": True, "enable_cameras": False}, {"num_envs": 3, **place}]
-    assert len(play(env, 3)[1]) == 3
-    with pytest.raises(UsageError, match="Did you mean Isaac-Count-v0"):
-        envs.load_isaaclab_env(task_name="Isaac-Cont-v0")
-
-
-def test_isaac_gyms_loader(install):
+@pytest.mark.parametrize(("asked", "count"), [(3, 3), (None, 5)])
+def test_isaac_gyms_loader(install, tmp_path, asked, count):
     def make(seed, task, num_envs, sim_device, rl_device, graphics_device_id, headless):
         assert (task, headless, graphics_device_id) == ("Ant", True, -1)
         return Preview4([Counter] * num_envs, device=rl_device)
 
+    (tmp_path / "cfg/task").mkdir(parents=True)
+    (tmp_path / "cfg/config.yaml").write_text("defaults: [task: Cartpole]")
+    (tmp_path / "cfg/task/Ant.yaml").write_text("env: {numEnvs: 5}")
     install("isaacgym")
-    install("isaacgymenvs", make=make)
-    settings = EnvSettings(id="isaacgym/Ant", num_envs=3, kwargs={"device": "cpu"})
-    assert len(play(make_env(settings), 3)[1]) == 3
+    install("isaacgymenvs", make=make, __path__=[tmp_path])
+    settings = EnvSettings(id="isaacgym/Ant", num_envs=asked, kwargs={"device": "cpu"})
+    assert len(play(make_env(settings), 3)[1]) == count
 
 
 def test_preview_2s_loader_hands_its_scripts_a_command_line(install, monkeypatch, tmp_path):

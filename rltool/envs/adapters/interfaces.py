@@ -83,7 +83,7 @@ INTERFACES = (
     Interface(
         ("bidexhands",), (*_BATCH, "share_observation_space"), _having("step"), "bidexhands:wrap"
     ),
-    Interface(("isaaclab", "isaac-orbit"), _BATCH, _is_isaac_lab, "isaac:IsaacLab"),
+    Interface(("isaaclab", "isaac-orbit"), _BATCH, _is_isaac_lab, "isaac:from_isaac_lab"),
     Interface(
         ("pettingzoo",), (*_STEPS, "possible_agents"), _having("step"), "pettingzoo:wrap", True
     ),

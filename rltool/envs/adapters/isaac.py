@@ -11,6 +11,8 @@ from gymnasium.vector import AutoresetMode
 from rltool.envs.adapters.critic_state import CRITIC, POLICY, with_critic
 from rltool.envs.adapters.facade import VectorFacade
 from rltool.envs.adapters.gym import as_gymnasium_space
+from rltool.envs.adapters.isaac_lab import ask_for_final_observations, frame_of
+from rltool.envs.adapters.isaac_team import IsaacLabTeam
 from rltool.errors import UsageError
 
 _NOT_TO_LOG = ("time_outs", "final_obs", "observations")
@@ -54,6 +56,11 @@ class _Simulator(VectorFacade):
         return torch.as_tensor(actions, device=self.device)
 
 
+def from_isaac_lab(env: Any) -> Any:
+    is_team = hasattr(getattr(env, "unwrapped", env), "possible_agents")
+    return IsaacLabTeam(env) if is_team else IsaacLab(env)
+
+
 class IsaacLab(_Simulator):
     """Also Orbit, its former name, and mjlab, which calls the policy's group `actor`."""
 
@@ -70,6 +77,10 @@ class IsaacLab(_Simulator):
         super().__init__(env, groups[self._group], groups.get(CRITIC), actions)
         self.device = str(getattr(inner, "device", "cpu"))
         self.max_episode_steps = getattr(inner, "max_episode_length", None)
+        ask_for_final_observations(inner)
+
+    def render(self) -> Any:
+        return frame_of(self.env)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         groups, extras = self.env.reset(seed=seed)
@@ -103,7 +114,8 @@ class IsaacGym(_Simulator):
             getattr(x, name, None) for name in ("rl_device", "device") for x in (env, self._task)
         )
         self.device = str(next(filter(None, places), "cpu"))
-        limit = getattr(self._task, "max_episode_length", None)
+        names = "max_episode_length", "_max_episode_length"
+        limit = next(filter(None, (getattr(self._task, name, None) for name in names)), None)
         self.max_episode_steps = limit and int(limit)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
@@ -118,14 +130,24 @@ class IsaacGym(_Simulator):
         return self._started(self._chosen(raw), {})
 
     def step(self, actions: Any) -> Any:
+        due = self._at_time_limit()
         raw, reward, done, extras = self.env.step(self._on_device(actions))
         done = done.bool()
-        truncated = done & extras.get("time_outs", torch.zeros_like(done)).to(done)
+        truncated = done & extras.get("time_outs", due).to(done)
         if hasattr(self._task, "progress_buf") and done.any():
             # Most tasks show an episode's last state, and reset during their next step.
             is_reset = not self._task.progress_buf[done.to(self._task.progress_buf.device)].any()
             self.autoreset_mode = AutoresetMode.SAME_STEP if is_reset else AutoresetMode.NEXT_STEP
         return self._stepped(self._chosen(raw), reward, (done & ~truncated, truncated), extras)
+
+    def _at_time_limit(self) -> torch.Tensor:
+        """Which rows the coming step takes there, for tasks that give no `time_outs`.
+
+        Tasks stop at their limit or one step short of it, and some clear the count as they do.
+        """
+        if self.max_episode_steps and hasattr(self._task, "progress_buf"):
+            return self._task.progress_buf + 1 >= self.max_episode_steps - 1
+        return torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
 
     def _chosen(self, raw: Any) -> Any:
         named = raw if isinstance(raw, Mapping) and "obs" in raw else {"obs": raw}

@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from rltool.envs.factory.failures import constructing
+from rltool.envs.factory.families import simulator_of
 from rltool.envs.factory.registry import find_env
 from rltool.envs.factory.settings import EnvSettings
 from rltool.errors import UsageError
@@ -59,6 +60,8 @@ class Creator:
         self._refuse_in_kwargs("num_envs")
         source, limit = self.source, self._settings.max_episode_steps
         given: dict[str, Any] = {"num_envs": count}
+        if self._keeps_own_count(count):
+            given["num_envs"] = None
         if limit:
             given["max_episode_steps"] = limit
         if not isinstance(source, EnvSpec):
@@ -70,6 +73,16 @@ class Creator:
             )
         given |= {"id": source.id, "vectorization_mode": "vector_entry_point"}
         return self._call(gymnasium.make_vec, source.vector_entry_point, given, render_mode)
+
+    def _keeps_own_count(self, count: int) -> bool:
+        """A simulator's task has one, which holds unless someone has asked for another."""
+        is_asked = self._settings.num_envs is not None or count > 1
+        is_task = self._is_loader_with("num_envs")
+        return (
+            is_task
+            and not is_asked
+            and bool(simulator_of(self._settings.id, self._settings.wrapper))
+        )
 
     def _is_loader_with(self, name: str) -> bool:
         """Whether one of rltool's own loaders makes the env, and takes that setting."""

@@ -25,6 +25,7 @@ _LOADERS = {
     "omniverse": "isaac_loaders:load_omniverse_isaacgym_env",
 }
 _ZOOS = ("mpe2", "pettingzoo")
+_SIMULATORS = ("bidexhands", "isaacgym", "isaacgym-preview2", "isaaclab", "omniverse")
 FAMILIES = sorted([*_LOADERS, *_ZOOS])
 
 # What `env.wrapper` makes of an id that has no family.
@@ -39,6 +40,12 @@ FAMILY_OF_INTERFACE = {
     "isaaclab": "isaaclab",
     "omniverse-isaacgym": "omniverse",
 }
+
+
+def simulator_of(name: str, wrapper: str) -> str | None:
+    """The family, if it is one whose tasks are batches of their own size, one in a process."""
+    family = FAMILY_OF_INTERFACE.get(wrapper) or name.partition("/")[0]
+    return family if family in _SIMULATORS else None
 
 
 def canonical_family_id(name: str) -> str | None:
@@ -66,7 +73,7 @@ def family_creator(name: str) -> Callable[..., Any]:
     family, _, task = name.partition("/")
     if family in _ZOOS:
         return _zoo_creator(name)
-    if family not in ("dm_control", "envpool", "gym"):
+    if family in _SIMULATORS:
         check_permitted(name)  # a simulator's arguments can name code to run
     module, loader = _LOADERS[family].split(":")
     return functools.partial(

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from rltool.envs import BatchedEnv, EnvSettings, canonical_env_id, make_env
+from rltool.envs.factory.families import simulator_of
 from rltool.envs.factory.making import RenderMode
 from rltool.envs.games.opponents import SELF, canonical_opponent
 from rltool.envs.groups import describe_spaces
@@ -33,9 +34,10 @@ def make_evaluation_env(settings: EnvSettings, render_mode: RenderMode = None) -
     if render_mode is not None:
         prepare_to_render(render_mode)
     _refuse_self_play(settings)
+    count = 1 if simulator_of(settings.id, settings.wrapper) else None  # not the task's own
     with ExitStack() as opened:
         env = opened.enter_context(
-            make_env(replace(settings, num_envs=None), render_mode=render_mode)
+            make_env(replace(settings, num_envs=count), render_mode=render_mode)
         )
         seat_stored_opponent(env)
         opened.pop_all()

@@ -13,7 +13,7 @@ from rltool.agents import IPPO
 from rltool.agents.base.components import KINDS
 from rltool.agents.base.learner import shipped
 from rltool.envs import EnvSettings, canonical_env_id, make_env
-from rltool.envs.factory.families import FAMILY_OF_INTERFACE
+from rltool.envs.factory.families import simulator_of
 from rltool.envs.factory.registry import find_env, is_atari
 from rltool.envs.games.opponents import SELF, canonical_opponent
 from rltool.envs.groups import Group
@@ -42,7 +42,6 @@ from rltool.trainers.step import StepTrainer
 
 _USUAL_AGENT = "rltool.agents.PPO"
 _OF_SEVERAL = ("agents", "scope")
-_ONE_A_PROCESS = ("bidexhands", "isaacgym", "isaacgym-preview2", "isaaclab", "omniverse")
 
 
 @dataclass(kw_only=True)
@@ -183,8 +182,7 @@ def _complete_trainer(spec: Spec, choices: list[AgentChoice], has_env: bool) -> 
 
 def is_one_a_process(env: EnvSettings) -> bool:
     """Whether the env's simulator allows no second one."""
-    family = FAMILY_OF_INTERFACE.get(env.wrapper) or env.id.partition("/")[0]
-    return family in _ONE_A_PROCESS
+    return simulator_of(env.id, env.wrapper) is not None
 
 
 def is_made_once(env: EnvSettings) -> bool:
@@ -221,6 +219,8 @@ def _complete_env(
         )
     if choices[0].agent_class.is_offline:
         check_only_evaluates(env, least_envs)
+    elif is_one_a_process(env) and not any(choice.entry.scope for choice in choices):
+        return groups, env if made is None else replace(env, num_envs=made.num_envs)
     usual = max(choice.agent_class.default_num_envs for choice in choices)
     scopes = [choice.entry.scope or usual for choice in choices]
     if not _is_unresolved(scopes):
