@@ -4,18 +4,21 @@ As in the authors' code but not the paper: orthogonal initial weights, advantage
 each minibatch, a clipped gradient, and optional value clipping. The KL stop looks at whole epochs.
 """
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor
 
+from rltool.agents.base.components import Components
 from rltool.agents.base.mean_noise import MeanNoiseSettings
 from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
 from rltool.agents.base.samples import Samples
 from rltool.errors import UsageError
 from rltool.functional import clipped_surrogate_loss, clipped_value_loss, masked_mean, standardize
 from rltool.settings import Count, Natural, NonNegative, Positive
+from rltool.spaces import ActionCodec, Layout
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -30,6 +33,8 @@ class PPOSettings(MeanNoiseSettings, OnPolicySettings):
     batch_size: Count | None = None
     """Transitions in a minibatch, rounded down to a recurrent model's whole sequences. By default
     64, or a 32nd of a larger rollout."""
+    minibatches: Count | None = None
+    """How many an epoch has, in place of `batch_size`."""
     clip_range: Positive = 0.2
     """How far the probability ratio may leave 1 before the objective stops rewarding it."""
     final_clip_range: NonNegative | None = None
@@ -57,6 +62,21 @@ class PPO(OnPolicyAgent):
     settings: PPOSettings
 
     may_wait = False  # In a team, it is asked for actions when it is not its turn.
+
+    @classmethod
+    def check(
+        cls, settings: Any, components: Components, observations: Layout, actions: ActionCodec
+    ) -> None:
+        super().check(settings, components, observations, actions)
+        if settings.minibatches and settings.batch_size:
+            raise UsageError(
+                "agent.minibatches and agent.batch_size each fix the other. Set one to null."
+            )
+
+    def usual_batch_size(self, rollout: int) -> int:
+        if count := self.settings.minibatches:
+            return math.ceil(rollout / count)
+        return super().usual_batch_size(rollout)
 
     def __init__(
         self, observation_space: "Space[Any]", action_space: "Space[Any]", **options: Any

@@ -223,7 +223,13 @@ class BatchedEnv(ABC):
 
         Where that would do harm, it logs why, leaves the env as it is and returns False.
         """
-        fields = pickle.loads(data)
+        try:
+            fields = pickle.loads(data)
+        except (ValueError, ImportError) as error:  # as where NumPy 1 meets NumPy 2's
+            raise UsageError(
+                f"The env's saved state cannot be read with these packages: {error}\n"
+                "env.snapshots=false goes on without that state."
+            ) from None
         if not hasattr(self, "observation"):
             self.reset(seed=0)  # which finds the masks
         saved = self._read_snapshot(fields)

@@ -94,7 +94,7 @@ class InPlaceLoop(ChainedLoop):
 
     def _build(self) -> None:
         acting, storing, both = (Chain(self._program) for _ in range(3))
-        nobody = np.zeros(self._env.num_envs, bool)
+        nobody = self._nobody = np.zeros(self._env.num_envs, bool)
         for chain in (storing, both):
             self._check_and_store(chain, self._env.reached, nobody, nobody)
             chain.add(self._scores, self._env.rewards)
@@ -107,9 +107,9 @@ class InPlaceLoop(ChainedLoop):
 
     def run(self, n_steps: int, deadline: Deadline) -> list[Episode]:
         agent, env, action = self._agent, self._env, self._acted[0]
-        sample, noise, first = agent.actor.noise_source(), self._noise, self._first
+        sample, noise = agent.actor.noise_source(), self._noise
         episodes: list[Episode] = []
-        call, taken = self._act, 0
+        call, first, taken = self._act, self._first, 0
         self._load()
         try:
             while taken < n_steps and not (deadline.at and taken and deadline.has_passed()):
@@ -118,13 +118,13 @@ class InPlaceLoop(ChainedLoop):
                     self._fail(status)
                 taken += 1
                 if (step := env.step_in_place(action)) is None:
-                    call = self._store_and_act
+                    call, first = self._store_and_act, self._nobody
                     continue
                 self._count()
                 agent.record(self._observation, self._acted, step)
                 episodes += step.episodes
                 self._load()
-                call = self._act
+                call, first = self._act, self._first
             if call is not self._act and (status := self._store()):
                 self._fail(status)
         finally:

@@ -9,7 +9,7 @@ from rltool.backends.native.program import BAD_INDEX
 from rltool.backends.threads import kernel_threads
 from rltool.envs import Episode
 from rltool.envs.compiled.batch import CompiledEnvs
-from rltool.envs.compiled.records import SOUND, STEP_ROWS
+from rltool.envs.compiled.records import SOUND
 from rltool.rollouts.in_place import ChainedLoop
 from rltool.rollouts.loop import CutShort, Deadline
 
@@ -41,7 +41,7 @@ class NativeLoop(ChainedLoop):
         chain.run_program()
         cuts = [rows * index // threads for index in range(threads + 1)]
         spans = [cuts[index : index + 2] for index in range(threads)]
-        chain.call(self._driver, [(STEP_ROWS, self._record, *span) for span in spans])
+        chain.call(self._driver, [(self._record, *span) for span in spans])
         chain.require_within(env.faults, SOUND, SOUND)
         self._check(chain, env.following)
         for log, array in zip(

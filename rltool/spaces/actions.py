@@ -208,7 +208,8 @@ class _BoxDecoder:
         scale = (inner_high - inner_low) / 2 + 0.5 * self._whole_numbers * self.bounded
         precision = np.float32 if leaf.dtype == np.float32 else np.float64
         constants = (scale, (inner_high + inner_low) / 2, low, high)
-        self._constants = [np.array(constant, precision) for constant in constants]
+        # NumPy 1 would round an array without axes to the action's float32.
+        self._constants = [np.array(constant, precision, ndmin=1) for constant in constants]
 
     def __call__(self, action: Array) -> Array:
         part = action[:, self._columns].reshape(-1, *self._leaf.shape)

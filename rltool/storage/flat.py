@@ -13,6 +13,7 @@ _LATER_SETTINGS: dict[str, list[Any]] = {
     "agent.critic_warmup": [0],
     "agent.critic_head": ["scalar"],
     "agent.final_clip_range": [None],
+    "agent.minibatches": [None],
     "agent.noisy_layers": [0],
     "agent.observe_as": [None, "version_1"],
     "agent.policy_delay_updates": [1],  # SAC lacked it

@@ -56,6 +56,12 @@ CASES = {
     "ppo async": case("PPO", ROLLOUT, {"vectorization": "async"}),
     "ppo native vector": case("PPO", ROLLOUT, {"vectorization": "native"}),
     "ppo masks": case("PPO", ROLLOUT, {"id": TAXI}),
+    "ppo compiled": case(
+        "PPO",
+        ROLLOUT,
+        {"id": "tests.compiled.envs:Counter", "metrics": {"spent": "sum"}, "max_episode_steps": 7}
+        | {"kwargs": {"size": 8}},
+    ),
     "ppo mujoco": case("PPO", ROLLOUT, {"id": "Hopper-v5"}),
     "ppo cnn": case(
         "PPO", ROLLOUT | {"epochs": 1}, {"id": "tests.agents.probes:Spot"}, model="CNN"

@@ -13,6 +13,7 @@ model:
 agent:
   learn_step: 24
   epochs: 5
+  minibatches: 4
   learning_rate: 1e-3
   value_clip_range: 0.2
   value_weight: 1.0

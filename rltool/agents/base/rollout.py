@@ -29,7 +29,7 @@ class RolloutAgent(Agent):
     default_num_envs: ClassVar[int] = 8
     rollout_timesteps: ClassVar[int] = 1024
     shortest_rollout: ClassVar[int] = 16
-    smallest_usual_batch: ClassVar[int | None] = None  # where `batch_size` may be left open
+    smallest_usual_batch: ClassVar[int] = 0  # set where `batch_size` may be left open
     settings: Any
     sequence_length = 1  # the steps of one row that stay together in a minibatch
 
@@ -85,8 +85,11 @@ class RolloutAgent(Agent):
         self.learn_step = self.settings.learn_step or size or self.usual_learn_step(self.num_envs)
         self.set_memory(self.learn_step)
         if self.smallest_usual_batch and self.settings.batch_size is None:
-            share = math.ceil(self.learn_step * self.num_envs / _MOST_USUAL_MINIBATCHES)
-            self.settings = replace(self.settings, batch_size=max(self.smallest_usual_batch, share))
+            usual = self.usual_batch_size(self.learn_step * self.num_envs)
+            self.settings = replace(self.settings, batch_size=usual)
+
+    def usual_batch_size(self, rollout: int) -> int:
+        return max(self.smallest_usual_batch, math.ceil(rollout / _MOST_USUAL_MINIBATCHES))
 
     def _build_networks(self, head: Head) -> None:
         self.set_policy(head)

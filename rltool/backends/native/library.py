@@ -4,14 +4,13 @@ import ctypes
 import hashlib
 import logging
 import sys
-import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
 import llvmlite.binding as llvm
 
 from rltool.backends.native import machine, thread_pool
-from rltool.caches import cache_folder
+from rltool.caches import cache_folder, write_in_one_move
 
 SYMBOL_PREFIX = "rltool_"
 DIGEST_BYTES = 32
@@ -80,13 +79,8 @@ def read_cached(path: Path) -> bytes | None:
 
 
 def write_cached(path: Path, code: bytes) -> None:
-    """Write a cache file in one move, since another first run may be reading or writing it."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch, path.name)
-            draft.write_bytes(hashlib.sha256(code).digest() + code)
-            draft.replace(path)
+        write_in_one_move(path, hashlib.sha256(code).digest() + code)
     except OSError as error:
         logging.getLogger("rltool").warning(
             "The kernels could not be cached in %s (%s), so the next run will compile them again. "

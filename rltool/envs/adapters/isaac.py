@@ -42,9 +42,7 @@ class _Simulator(VectorFacade):
         self, observation: Any, reward: Any, ends: tuple[Any, Any], extras: Any, final: Any = None
     ) -> Any:
         info = {key: value for key, value in extras.items() if key not in _NOT_TO_LOG}
-        if (ends[0] | ends[1]).any():
-            # Read from the device once, not once for each episode that has ended.
-            info = _with_numbers(info) | {"final_obs": self._previous if final is None else final}
+        info["final_obs"] = self._previous if final is None else final
         self._previous = _cloned(observation)
         return observation, reward, *ends, info
 
@@ -102,6 +100,9 @@ class IsaacLab(_Simulator):
 class IsaacGym(_Simulator):
     """Previews 2 to 4, and Omniverse Isaac Gym."""
 
+    _done: torch.Tensor | None = None
+    _mode: AutoresetMode | None = None
+
     def __init__(self, env: Any) -> None:
         self._task = getattr(env, "_task", None) or getattr(env, "task", None) or env
         state_space = getattr(env, "state_space", None)
@@ -134,11 +135,20 @@ class IsaacGym(_Simulator):
         raw, reward, done, extras = self.env.step(self._on_device(actions))
         done = done.bool()
         truncated = done & extras.get("time_outs", due).to(done)
-        if hasattr(self._task, "progress_buf") and done.any():
-            # Most tasks show an episode's last state, and reset during their next step.
-            is_reset = not self._task.progress_buf[done.to(self._task.progress_buf.device)].any()
-            self.autoreset_mode = AutoresetMode.SAME_STEP if is_reset else AutoresetMode.NEXT_STEP
+        self._done = done
         return self._stepped(self._chosen(raw), reward, (done & ~truncated, truncated), extras)
+
+    @property
+    def autoreset_mode(self) -> AutoresetMode:  # type: ignore[override]
+        """Most tasks show an episode's last state, and reset during their next step.
+
+        The adapter asks when an episode has ended, and the first answer holds.
+        """
+        if self._mode is None and self._done is not None and hasattr(self._task, "progress_buf"):
+            progress = self._task.progress_buf[self._done.to(self._task.progress_buf.device)]
+            if len(progress):
+                self._mode = AutoresetMode.NEXT_STEP if progress.any() else AutoresetMode.SAME_STEP
+        return self._mode or AutoresetMode.SAME_STEP
 
     def _at_time_limit(self) -> torch.Tensor:
         """Which rows the coming step takes there, for tasks that give no `time_outs`.
@@ -169,9 +179,3 @@ def _cloned(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _cloned(part) for key, part in value.items()}
     return tuple(map(_cloned, value)) if isinstance(value, tuple) else value.clone()
-
-
-def _with_numbers(info: Any) -> Any:
-    if isinstance(info, Mapping):
-        return {key: _with_numbers(part) for key, part in info.items()}
-    return info.item() if isinstance(info, torch.Tensor) and not info.ndim else info

@@ -11,7 +11,7 @@ import torch
 
 from rltool.arrays import Array, Observation, true_rows
 from rltool.envs.adapters.isaac_lab import ask_for_final_observations, frame_of
-from rltool.envs.infos import numbers_in
+from rltool.envs.infos import numbers_in, off_the_device
 from rltool.envs.snapshots import NoSnapshot
 from rltool.envs.teams import RawTeamStep, TeamEnv, TeamObservation
 from rltool.errors import UsageError
@@ -64,9 +64,9 @@ class IsaacLabTeam(TeamEnv):
         done = terminated.all(0).bool() | timed_out.all(0).bool()
         observed = reached = TeamObservation(self._grouped(observations), self._read_state())
         ended: dict[int, dict[str, float]] = {}
-        if rows := true_rows(done):
-            reached = self._before_reset(observed, done)
-            numbers = numbers_in(_to_log(self.info))
+        log, (has_ended,) = off_the_device(_to_log(self.info), 1, (), [done])
+        if rows := true_rows(has_ended):
+            reached, numbers = self._before_reset(observed, done), numbers_in(log)
             ended = {row: dict(numbers) for row in rows}
         over = done & terminated.bool()
         valid = torch.ones_like(over)

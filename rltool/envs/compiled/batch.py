@@ -1,6 +1,5 @@
 """Copies of a compiled env, which can all step in one native call."""
 
-import ctypes
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,6 +37,9 @@ class CompiledEnvs(SerialEnvs):
         super().__init__(envs)
         for env in self._bare():
             env.machine().driver()  # now, so that no mistake in it waits for training
+        from rltool.envs.compiled.compiling import step_rows
+
+        self._step_rows = step_rows()
 
     def _bare(self) -> list[Any]:
         return [env.unwrapped for env in self.envs]
@@ -63,7 +65,7 @@ class CompiledEnvs(SerialEnvs):
         return None
 
     def prepare_native_steps(self, action: np.ndarray) -> tuple[int, int]:
-        """The addresses of the driver, and of its record for steps that read that array."""
+        """The addresses of `step_rows`, and of its record for steps that read that array."""
         rows, first = self.num_envs, self._bare()[0]
         self.terminated, self.truncated, self.begins = np.zeros((3, rows), bool)
         self.totals, self.faults = np.zeros(rows), np.zeros(rows, np.int64)
@@ -105,8 +107,7 @@ class CompiledEnvs(SerialEnvs):
             *(rows, self.actions.size, self.actions.discrete),
             *(len(outputs), len(self.actions.counts) * self.masked),
         )
-        driver = ctypes.cast(first.machine().driver(), ctypes.c_void_p).value
-        return driver or 0, self._record.ctypes.data
+        return self._step_rows.address, self._record.ctypes.data
 
     def before_native_steps(self) -> None:
         self._addresses[:] = [env.machine().address for env in self._copies_at_work]
@@ -164,7 +165,7 @@ class CompiledEnvs(SerialEnvs):
             if fault == records.NO_ACTION_ALLOWED and self._signals.masks:
                 self._signals.masks.take(Reading(self.following[-1], {}), (), self._when())
             elif fault:
-                self._copies_at_work[row].raise_again(fault)
+                self._copies_at_work[row].raise_again(fault == records.RAISED_IN_RESET)
             with in_row(row):
                 read_reward(self.rewards[row])
 
@@ -178,4 +179,5 @@ def _output(state: np.ndarray, name: str, reached: np.ndarray, following: np.nda
     if field.dtype == reached.dtype:
         return offset, field.nbytes, records.AS_BYTES, *addresses
     kind = records.FROM_DOUBLES if field.dtype.kind == "f" else records.FROM_INTEGERS
+    kind = records.TO_FLAGS if reached.dtype == bool else kind
     return offset, field.size, kind, *addresses

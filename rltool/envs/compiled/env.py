@@ -64,7 +64,7 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         if options:
             raise UsageError(f"{type(self).__name__} is compiled, and its reset takes no options.")
         if self.compiled:
-            self._call(records.RESET_ONE)
+            self._call(records.RESET)
         else:
             self._call_as_python(resets=True)
         return self._observe(), self.latest_info()
@@ -74,7 +74,7 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         for name, leaf in machine.actions.items():
             machine.action[name] = leaf.pick(action)
         if self.compiled:
-            self._call(records.STEP_ONE)
+            self._call(records.STEP)
             terminated, truncated, reward = machine.copy.item()[-3:]
         else:
             reward, terminated, truncated = self._call_as_python(resets=False)
@@ -92,14 +92,13 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
     def latest_info(self) -> dict[str, Any]:
         info = {key: self._state[key].item() for key in self.info_keys}
         if MASK_KEY in self.initial_state:
-            info[MASK_KEY] = self._state[MASK_KEY][0].copy()
+            info[MASK_KEY] = self._state[MASK_KEY][0] != 0
         return info
 
     def _call(self, work: int) -> None:
         machine = self.machine()
-        machine.instruction[2] = work
-        if fault := machine.driver()(ctypes.addressof(machine.instruction)):
-            self.raise_again(fault)
+        if machine.driver()(machine.address, work):
+            self.raise_again(resets=work == records.RESET)
 
     def _call_as_python(self, resets: bool) -> Any:
         state, action = Fields(self._state), Fields(self.machine().action)
@@ -108,9 +107,8 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         given = action if self.machine().takes_dict else action.action
         return self._functions["step"](state, given, self.np_random)
 
-    def raise_again(self, fault: int) -> None:
+    def raise_again(self, resets: bool) -> None:
         """Compiled code keeps no traceback, so the failed call is repeated as Python."""
-        resets = fault == records.RAISED_IN_RESET
         for _ in range(_REPEATS):
             self._state[...] = self.machine().state_before
             self._call_as_python(resets)
@@ -175,7 +173,6 @@ class _Machine:
         self.copy["action"] = self.action.ctypes.data
         self.copy["state_before"] = self.state_before.ctypes.data
         self.address = self.copy.ctypes.data
-        self.instruction = (ctypes.c_int64 * 6)(0, 0, 0, self.address)
         self._driver: Any = None
 
     def point_at(self, state: np.ndarray, random: np.random.Generator) -> None:
@@ -190,5 +187,6 @@ class _Machine:
 
             functions = self._functions["reset"], self._functions["step"]
             dtypes = self.state_before.dtype, self.action.dtype
-            self._driver = driver_of(*functions, *dtypes, self.takes_dict)
+            compiled = driver_of(*functions, *dtypes, self.takes_dict)
+            self._driver, self.copy["driver"] = compiled.ctypes, compiled.address
         return self._driver

@@ -21,9 +21,11 @@ def leaves_by_field(layout: Layout, whole: str, env: str) -> dict[str, Leaf]:
     return {str(path[0]): leaf for path, leaf in zip(paths, layout.leaves, strict=True)}
 
 
-def widened(dtype: np.dtype) -> np.dtype:
-    """Python and Numba would round arithmetic on narrower numbers differently."""
-    return np.dtype({"f": np.float64, "b": np.bool_}.get(dtype.kind, np.int64))
+def _kept_as(value: np.ndarray) -> np.dtype:
+    """Python and Numba would round narrower numbers differently. Numba has no field of bools."""
+    if value.dtype == np.uint8 or (value.dtype == bool and not value.shape):
+        return value.dtype
+    return np.dtype(np.float64 if value.dtype.kind == "f" else np.int64)
 
 
 def action_record(leaves: Mapping[str, Leaf]) -> np.dtype:
@@ -45,9 +47,7 @@ def new_state(observed: Mapping[str, Leaf], initial: Mapping[str, Any], env: str
                 f"has {name!r}: {value!r}."
             )
         values[name] = array.astype(bool) if name == "action_mask" else array
-    kinds = {
-        name: x.dtype if x.dtype == np.uint8 else widened(x.dtype) for name, x in values.items()
-    }
+    kinds = {name: _kept_as(value) for name, value in values.items()}
     kinds |= {name: np.dtype(np.int64) for name, x in observed.items() if x.is_categorical}
     fields = [(name, kinds[name], value.shape) for name, value in values.items()]
     state = np.zeros(1, np.dtype(fields, align=True))

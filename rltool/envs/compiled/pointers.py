@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+from llvmlite import ir
 from numba import carray, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -20,6 +22,25 @@ def _as_pointer(typing_context: Any, address: Any) -> Any:
 @njit
 def array_at(address: int, count: int, dtype: Any) -> Any:
     return carray(_as_pointer(address), count, dtype)
+
+
+@njit
+def copy_bytes(target: int, source: int, count: int) -> None:
+    targets, sources = array_at(target, count, np.uint8), array_at(source, count, np.uint8)
+    for index in range(count):
+        targets[index] = sources[index]
+
+
+@intrinsic
+def call_at(typing_context: Any, function: Any, first: Any, second: Any) -> Any:
+    """Of a C function of two integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        pointer = builder.inttoptr(arguments[0], ir.FunctionType(word, [word] * 2).as_pointer())
+        return builder.call(pointer, arguments[1:])
+
+    return types.int64(*[types.int64] * 3), generate
 
 
 @intrinsic

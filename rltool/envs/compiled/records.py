@@ -2,12 +2,12 @@
 
 import numpy as np
 
-# What a call of the driver is to do: its instruction's first word.
-RESET_ONE, STEP_ONE, STEP_ROWS = range(3)
+# What a call of an env's driver is to do.
+RESET, STEP = range(2)
 # What has gone wrong in a copy.
 SOUND, RAISED_IN_RESET, RAISED_IN_STEP, NO_ACTION_ALLOWED = range(4)
 # How a field of the state reaches its array.
-AS_BYTES, FROM_DOUBLES, FROM_INTEGERS = range(3)
+AS_BYTES, FROM_DOUBLES, FROM_INTEGERS, TO_FLAGS = range(4)
 
 
 def _record(integers: str, doubles: str = "") -> np.dtype:
@@ -17,7 +17,8 @@ def _record(integers: str, doubles: str = "") -> np.dtype:
 
 # One copy of an env: the addresses of its arrays and of its generator's parts, and its last result.
 COPY = _record(
-    "state state_before action random next_uint64 next_uint32 next_double terminated truncated",
+    "driver state state_before action random next_uint64 next_uint32 next_double "
+    "terminated truncated",
     "reward",
 )
 # Copies that step together. But for the counts at the end, each is the address of an array.

@@ -39,6 +39,14 @@ class Sources:
         self._note(list(self.twins).index(function))
         return self.twins[function]
 
+    def place_of(self, attribute: str) -> tuple[str, int] | None:
+        """The file and the line of its first use."""
+        for code in (each for function in self.twins for each in _codes_in(function.__code__)):
+            for use in dis.get_instructions(code):
+                if use.argval == attribute and use.positions and use.positions.lineno:
+                    return code.co_filename, use.positions.lineno
+        return None
+
     def _add_twin(self, function: FunctionType) -> None:
         code, names = function.__code__, {"__builtins__": function.__builtins__}  # type: ignore[attr-defined]
         cells = tuple(CellType() for _ in code.co_freevars)
