@@ -145,8 +145,10 @@ def _read(folder: Path, names: Iterable[str], modified: float) -> ListedRun:
 
 def _is_locked(file: Path) -> bool:
     """The system lets go of a run's lock when its process dies."""
-    import fcntl  # Windows has none, and can still list the runs that have ended.
-
+    try:
+        import fcntl  # Its shared lock writes nothing, and works on a folder that is read-only.
+    except ImportError:
+        return _is_locked_on_windows(file)
     try:
         descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
     except OSError:
@@ -158,6 +160,16 @@ def _is_locked(file: Path) -> bool:
     finally:
         os.close(descriptor)
     return False
+
+
+def _is_locked_on_windows(file: Path) -> bool:
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(file, timeout=0):
+            return False
+    except OSError as error:
+        return isinstance(error, Timeout)
 
 
 def _entry(section: Any, key: str) -> Any:

@@ -13,7 +13,7 @@ from rltool.errors import UsageError
 from rltool.storage import write_atomically
 from rltool.storage.archives import Damaged, read_archive, write_archive
 from rltool.storage.checkpoints import Checkpoint, step_name, write_checkpoint
-from rltool.storage.files import failures_explained
+from rltool.storage.files import failures_explained, is_in_use, move
 from rltool.storage.trust import is_signed_by_this_user, sign
 
 _STATE, _ENV = "state.safetensors", "env.pickle"
@@ -61,7 +61,7 @@ class Saves:
             write_archive(scratch / _STATE, "state", contents)
             with failures_explained(folder):
                 self._remove(timesteps)
-                scratch.rename(folder)
+                move(scratch, folder)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
@@ -85,7 +85,11 @@ class Saves:
     def prune(self, keep: int) -> None:
         with failures_explained(self._folder):
             for timesteps in self._timesteps()[:-keep]:
-                self._remove(timesteps)
+                try:
+                    self._remove(timesteps)
+                except PermissionError as error:
+                    if not is_in_use(error):  # else it goes after a later save
+                        raise
 
     def drop_after(self, timesteps: int) -> None:
         """Also clears away what a killed process left half written."""
@@ -125,7 +129,7 @@ class Saves:
     def _remove(self, timesteps: int) -> None:
         """Out of sight first, so that a kill leaves no half of it."""
         if (folder := self._path(timesteps)).exists():
-            _delete(folder.rename(self._folder / ".removing.partial"))
+            _delete(move(folder, self._folder / ".removing.partial"))
 
 
 def _digest(env: bytes) -> dict[str, str]:

@@ -98,6 +98,10 @@ def _pieces(tensor: torch.Tensor) -> Iterator[memoryview]:
 
 
 def read_archive(path: Path, kind: str, max_bytes: int | None = MAX_FILE_BYTES) -> dict[str, Any]:
+    """Without `max_bytes`, the file may be too large to copy, so its tensors are mapped from it.
+
+    Let go of those soon: Windows neither replaces nor deletes a file that is mapped.
+    """
     if not path.is_file():
         raise Damaged(f"There is no file {path}.")
     try:
@@ -107,12 +111,14 @@ def read_archive(path: Path, kind: str, max_bytes: int | None = MAX_FILE_BYTES) 
                 header = file.metadata() or {}
                 _check_format(header, path, kind)
                 _check_sum(raw, path)
-                return json.loads(
-                    header["contents"],
-                    object_hook=lambda node: (
-                        file.get_tensor(node[_TENSOR]) if _TENSOR in node else node
-                    ),
-                )
+
+                def with_tensor(node: dict[str, Any]) -> Any:
+                    if _TENSOR not in node:
+                        return node
+                    mapped = file.get_tensor(node[_TENSOR])
+                    return mapped if max_bytes is None else mapped.clone()
+
+                return json.loads(header["contents"], object_hook=with_tensor)
     except UsageError:
         raise
     except OSError as error:

@@ -4,12 +4,16 @@ import errno
 import json
 import math
 import os
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from rltool.errors import UsageError
+
+_SECONDS_FOR_A_READER = 10.0
+_IN_USE = (5, 32)  # Windows' ERROR_ACCESS_DENIED and ERROR_SHARING_VIOLATION
 
 
 @contextmanager
@@ -24,9 +28,28 @@ def write_atomically(path: Path) -> Iterator[Path]:
             yield scratch
             with scratch.open("rb+") as file:
                 os.fsync(file.fileno())
-            scratch.replace(path)
+            move(scratch, path)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def move(source: Path, target: Path) -> Path:
+    """Waits for readers, such as `rltool eval` or a virus scanner, as it must on Windows.
+
+    There, a file that is open cannot be replaced, nor its folder renamed.
+    """
+    deadline = time.monotonic() + _SECONDS_FOR_A_READER
+    while True:
+        try:
+            return source.replace(target)
+        except PermissionError as error:
+            if not is_in_use(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
+
+
+def is_in_use(error: OSError) -> bool:
+    return getattr(error, "winerror", None) in _IN_USE
 
 
 @contextmanager
