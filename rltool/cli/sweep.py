@@ -59,6 +59,7 @@ def _prepare(sweep: Sweep, launcher: Launcher, options: Mapping[str, Any]) -> di
     if len(exclusive) > 1 and not launcher.runs_here:
         _check_one_at_a_time(exclusive[0], options)
         launcher.use_each_process_once()  # whose end releases whatever the env's close did not
+    launcher.spread_over_gpus([each.job.config for each in sweep.jobs])
     endings = {}
     for index, (each, env) in enumerate(zip(sweep.jobs, envs, strict=True)):
         with blamed_on(each.varied):

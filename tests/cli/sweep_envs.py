@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 from gymnasium.envs.classic_control import CartPoleEnv
@@ -20,7 +21,19 @@ class Unlucky(CartPoleEnv):
         self.steps += 1
         if self.steps == 1:
             Path(f"process-{os.getpid()}").write_text(os.environ.get("OMP_NUM_THREADS", ""))
+            Path(f"gpu-{os.environ.get('CUDA_VISIBLE_DEVICES')}").touch()
         if self.send and self.steps == _UNLUCKY_STEP and not Path("signalled").exists():
             Path("signalled").touch()
             os.kill(0 if self.to_all else os.getpid(), signal.Signals[self.send])
         return super().step(action)
+
+
+class Sociable(Unlucky):
+    """Waits for a second process, so that the first does not take all the work."""
+
+    def step(self, action):
+        result, deadline = super().step(action), time.monotonic() + 60
+        while len([*Path().glob("process-*")]) < 2:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        return result

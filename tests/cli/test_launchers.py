@@ -31,7 +31,17 @@ def curve(run):
     return [{key: line[key] for key in line if "loss" in key or "return" in key} for line in lines]
 
 
-def test_joblib_shares_out_the_jobs_and_the_cores(train, summary):
+@pytest.fixture
+def two_gpus(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+
+
+def gpus_seen():
+    return [file.name.removeprefix("gpu-") for file in sorted(Path().glob("gpu-*"))]
+
+
+def test_joblib_shares_out_the_jobs_the_cores_and_the_gpus(train, summary, two_gpus):
     result = train(*SWEEP, *JOBLIB, "seed=range(4)")
     assert result.status == 0
     assert [summary(run)["status"] for run in Path("sweep").iterdir()] == ["completed"] * 4
@@ -39,6 +49,15 @@ def test_joblib_shares_out_the_jobs_and_the_cores(train, summary):
     assert f"process-{os.getpid()}" not in threads
     assert 1 <= len(threads) <= 2
     assert max(threads.values()) <= max(1, os.cpu_count() // 2)
+    assert len(gpus_seen()) == len(threads) and {*gpus_seen()} <= {"4", "6"}
+
+
+@pytest.mark.slow
+def test_the_workers_of_a_search_get_gpus_too(rltool, two_gpus):
+    run = "env=sweep_envs.py:Sociable", "backend=eager", "trainer.timesteps=16", "search=none"
+    search = "search.agent.gamma=uniform(0.9,1)", "trials=2", "seeds=1", "final_seeds=1"
+    assert rltool("tune", *run, *search, "env.num_envs=1", "workers=2").status == 0
+    assert gpus_seen() == ["4,6", "6"]  # the command's own process trains on the first
 
 
 def test_a_job_of_joblib_can_have_workers_of_its_own(train):

@@ -4,6 +4,7 @@ Hydra's plugins supply the settings, and joblib and submitit are then called dir
 plugins, nothing is heard until every job has ended, and one that crashes ends the whole sweep.
 """
 
+import signal
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,10 @@ def open_launcher(settings: Mapping[str, Any], jobs: int) -> Launcher:
 
         return ProcessPoolLauncher(options, jobs)
     if name in ("LocalLauncher", "SlurmLauncher"):
+        if not hasattr(signal, "SIGUSR1"):
+            raise UsageError(
+                "submitit needs signals that Windows lacks. Use hydra/launcher=joblib."
+            )
         from rltool.experiments.sweeping.cluster import Cluster
 
         return Cluster(name.removesuffix("Launcher").lower(), options)

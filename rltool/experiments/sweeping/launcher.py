@@ -54,6 +54,9 @@ class Launcher:
             " hydra/launcher=joblib hydra.launcher.n_jobs=1."
         )
 
+    def spread_over_gpus(self, configs: list[dict[str, Any]]) -> None:
+        """Only for jobs that run side by side, with no scheduler to hand out the GPUs."""
+
     def close(self) -> None:
         """Leaves no process behind."""
 

@@ -4,11 +4,12 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
-from multiprocessing import active_children, resource_tracker
+from multiprocessing import Pipe, active_children, resource_tracker
+from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
 from rltool.errors import UsageError
+from rltool.experiments.gpus import gpus_in_turn, keep_to_gpu
 from rltool.experiments.outcomes import RunOutcome
 from rltool.experiments.sweeping.launcher import (
     INTERRUPTION,
@@ -27,9 +29,11 @@ from rltool.experiments.sweeping.launcher import (
     Tasks,
     threads_limited,
 )
+from rltool.experiments.termination import terminate_own_process
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 _SECONDS_FOR_AN_ORPHAN_TO_SAVE = 30.0
+_STOP, _RELEASE = "save and stop the job", "the line may now close"
 
 
 class ProcessPoolLauncher(Launcher):
@@ -49,14 +53,17 @@ class ProcessPoolLauncher(Launcher):
         self._threads = cpu_count() // count
         # These helpers outlast Ctrl-C by themselves, and would undo a worker's deafness to it if
         # they started with the worker.
-        with _inheriting_deafness_to(signal.SIGHUP):
-            resource_tracker.ensure_running()
-            loky_tracker.ensure_running()
+        if hasattr(signal, "SIGHUP"):  # Windows has none, and cannot start the first helper
+            with _inheriting_deafness_to(signal.SIGHUP):
+                resource_tracker.ensure_running()
+                loky_tracker.ensure_running()
+        self._gpus: list[str | None] = [None] * count
         self._workers = [_Worker(self._threads) for _ in range(count)]
 
     def run(self, tasks: Tasks, directory: Path, listener: Listener) -> None:
         heeded = [signal.SIGTERM]
-        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+        # Under nohup it is ignored.
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
             heeded.append(signal.SIGHUP)
         before = {number: signal.signal(number, self._stop) for number in heeded}
         try:
@@ -72,6 +79,9 @@ class ProcessPoolLauncher(Launcher):
 
     def use_each_process_once(self) -> None:
         self._reuses = False
+
+    def spread_over_gpus(self, configs: list[dict[str, Any]]) -> None:
+        self._gpus = gpus_in_turn(len(self._workers), configs)
 
     def close(self) -> None:
         for worker in self._workers:
@@ -96,7 +106,8 @@ class ProcessPoolLauncher(Launcher):
                 if not queue:
                     continue
                 index = next(iter(queue))
-                if (self._reuses or not was_used) and worker.took(index, queue[index]):
+                is_usable = self._reuses or not was_used
+                if is_usable and worker.took(index, queue[index], self._gpus[place]):
                     del queue[index]
                 else:
                     worker.close()
@@ -111,18 +122,20 @@ class _Worker:
         self.index: int | None = None  # of the job in hand
         self._is_interrupted = False
         self._process: BaseProcess | None = None
-        self._pool = ProcessPoolExecutor(1)
+        # Not a signal, which on Windows would end the process before its job could save.
+        self._far_end, self._line = Pipe(duplex=False)
+        self._pool = ProcessPoolExecutor(1, initializer=_start_heeding, initargs=(self._far_end,))
         # The process hears of a Ctrl-C once, through `interrupt`.
         with _inheriting_deafness_to(signal.SIGINT), threads_limited(threads):
-            self._pid: Future[int] = self._pool.submit(_prepare, os.getpid())
+            self._pid: Future[int] = self._pool.submit(_prepare)
         self.future: Future[Any] = self._pid
 
-    def took(self, index: int, task: Any) -> bool:
+    def took(self, index: int, task: Any, gpu: str | None) -> bool:
         """False if the process has died."""
         pid = self._pid.result()  # if it could not even start, neither would another
         self._process = next((each for each in active_children() if each.pid == pid), None)
         try:
-            self.future, self.index = self._pool.submit(task), index
+            self.future, self.index = self._pool.submit(_run_on, gpu, task), index
         except BrokenExecutor:
             return False
         return True
@@ -143,11 +156,11 @@ class _Worker:
     def interrupt(self) -> None:
         self._is_interrupted = True
         if self.index is not None and not self.future.done():
-            with suppress(ProcessLookupError):
-                os.kill(self._pid.result(), signal.SIGTERM)
+            self._line.send(_STOP)
 
     def close(self) -> None:
         is_busy = not self.future.done()
+        self._line.send(_RELEASE)
         self._pool.shutdown(wait=is_busy, kill_workers=is_busy)
 
 
@@ -158,7 +171,10 @@ def _name_of_exit(code: int) -> str:
 
 @contextmanager
 def _inheriting_deafness_to(number: signal.Signals) -> Iterator[None]:
-    """A process that starts meanwhile never gets that signal."""
+    """A process that starts meanwhile never gets that signal, except on Windows."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [number])
     try:
         yield
@@ -166,16 +182,27 @@ def _inheriting_deafness_to(number: signal.Signals) -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _prepare(parent: int) -> int:
-    threading.Thread(target=_leave_after, args=(parent,), daemon=True).start()
+def _prepare() -> int:
     import_module("rltool.trainers")
     return os.getpid()
 
 
-def _leave_after(parent: int) -> None:
-    """A sweep that was killed must not leave jobs running in its folder."""
-    while os.getppid() == parent:
-        time.sleep(1)
-    os.kill(os.getpid(), signal.SIGTERM)  # a job saves, and an idle process ends here
-    time.sleep(_SECONDS_FOR_AN_ORPHAN_TO_SAVE)
-    os._exit(1)
+def _run_on(gpu: str | None, task: Callable[[], Ending]) -> Ending:
+    keep_to_gpu(gpu)
+    return task()
+
+
+def _start_heeding(line: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # where no deafness was inherited
+    threading.Thread(target=_heed, args=(line,), daemon=True).start()
+
+
+def _heed(line: Connection) -> None:
+    """On SIGTERM a job saves, and an idle process ends."""
+    try:
+        while line.recv() == _STOP:
+            terminate_own_process()
+    except (EOFError, BrokenPipeError):  # a sweep that was killed must not leave jobs running
+        terminate_own_process()
+        time.sleep(_SECONDS_FOR_AN_ORPHAN_TO_SAVE)
+        os._exit(1)

@@ -2,17 +2,19 @@
 
 import logging
 import multiprocessing
-import os
 import signal
 import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from multiprocessing.connection import Connection
 
 import torch
 
 from rltool.experiments.edits import check_code_unchanged
+from rltool.experiments.gpus import gpus_in_turn, keep_to_gpu
+from rltool.experiments.termination import terminate_own_process
 from rltool.experiments.tuning.plan import Plan
 from rltool.experiments.tuning.result import Result, conclude
 from rltool.experiments.tuning.search import Listener, Search
@@ -44,8 +46,9 @@ def _other_workers(plan: Plan, listener: Listener) -> Iterator[None]:
         # Closed however this process ends, even by a kill, which tells the others to leave.
         lifeline, held_end = context.Pipe(duplex=False)
         stack.enter_context(lifeline)
-        for _ in range(plan.settings.workers - 1):
-            worker = context.Process(target=_work, args=(plan, listener, lifeline, share))
+        # This process takes the first GPU unasked.
+        for gpu in gpus_in_turn(plan.settings.workers, (plan.start, plan.space))[1:]:
+            worker = context.Process(target=_work, args=(plan, listener, lifeline, share, gpu))
             worker.start()
             stack.callback(worker.join)
             stack.callback(held_end.close)
@@ -53,7 +56,10 @@ def _other_workers(plan: Plan, listener: Listener) -> Iterator[None]:
             yield
 
 
-def _work(plan: Plan, listener: Listener, lifeline: Connection, threads: int) -> None:
+def _work(
+    plan: Plan, listener: Listener, lifeline: Connection, threads: int, gpu: str | None
+) -> None:
+    keep_to_gpu(gpu)
     outlast_lost_output()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C arrives through the lifeline
     signal.signal(signal.SIGTERM, lambda *_: None)  # between runs, the search looks at it itself
@@ -61,12 +67,19 @@ def _work(plan: Plan, listener: Listener, lifeline: Connection, threads: int) ->
     torch.set_num_threads(threads)
     try:
         with suppress(KeyboardInterrupt):
-            Search(plan, listener, lifeline.poll).run()
+            Search(plan, listener, partial(_is_closed, lifeline, 0)).run()
     except Exception as error:  # if it is everyone's, the first process shows it in full
         logging.getLogger("rltool").warning("A worker has stopped: %r", error)
 
 
+def _is_closed(lifeline: Connection, seconds_to_wait: float | None) -> bool:
+    try:
+        return lifeline.poll(seconds_to_wait)
+    except BrokenPipeError:  # as Windows says it
+        return True
+
+
 def _stop_when_closed(lifeline: Connection) -> None:
     """On this signal a trainer saves and stops, even in the middle of an evaluation."""
-    lifeline.poll(None)
-    os.kill(os.getpid(), signal.SIGTERM)
+    _is_closed(lifeline, None)
+    terminate_own_process()
