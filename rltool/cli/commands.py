@@ -118,7 +118,15 @@ COMMANDS = {
         borrows="saved",
         operands="folder",
     ),
-    "export": Command(keys={**_OF_A_CHECKPOINT, "output": "path", "agent": _ANY}),
+    "export": Command(
+        keys={
+            **_OF_A_CHECKPOINT,
+            "output": "path",
+            "agent": _ANY,
+            "opset": _ANY,
+            "inputs": ("float32", "space"),
+        }
+    ),
     "list": Command(flags=(CONFIG_DIR,), operands=FOLDERS),
     "tune": Command(
         keys={

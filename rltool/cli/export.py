@@ -2,13 +2,15 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from rltool.cli.output import print_table, say, stdout
 from rltool.cli.settings import read_settings
 from rltool.errors import UsageError, suggest
 from rltool.settings import convert
 from rltool.storage.outputs import check_output
+
+_OPSETS = range(15, 24)
 
 
 def run(arguments: Namespace) -> int:
@@ -18,6 +20,8 @@ def run(arguments: Namespace) -> int:
         raise UsageError("Name a file that ends in .onnx or .pt2: output=policy.onnx")
     check_output(output, "output")
     trust = convert(settings.get("trust", False), bool, "trust")
+    inputs = convert(settings.get("inputs"), Literal["float32", "space"] | None, "inputs")
+    opset = _opset(settings.get("opset"), output)
 
     with stdout.status("Exporting"):
         # These import torch, which a mistake in the command line should not wait for.
@@ -35,7 +39,7 @@ def run(arguments: Namespace) -> int:
         wrappers = [*normalizers, *_wrappers(env)] if env else None
         facts = {"algorithm": opened.algorithm, "env": env.get("id"), "wrappers": wrappers}
         with opened.checkpoint.guarded():  # the exporters import optional packages as they go
-            export = export_policy(policy, output, facts)
+            export = export_policy(policy, output, facts, opset, inputs)
 
     unknown = "those of training, which the file does not name"
     print_table(
@@ -60,6 +64,15 @@ def run(arguments: Namespace) -> int:
     )
     say(f"Saved in {output}")
     return 0
+
+
+def _opset(given: Any, output: Path) -> int | None:
+    opset: int | None = convert(given, int | None, "opset")
+    if opset is not None and output.suffix.lower() != ".onnx":
+        raise UsageError("opset= is for an .onnx file. Leave it out.")
+    if opset is not None and opset not in _OPSETS:
+        raise UsageError(f"opset must be from {_OPSETS[0]} to {_OPSETS[-1]}, not {opset}.")
+    return opset
 
 
 def _chosen(policy: Any, agent: Any) -> Any:

@@ -1,6 +1,7 @@
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
 
 
@@ -24,11 +25,25 @@ def test_it_reports_the_file_and_replaces_only_an_earlier_export(train, rltool):
         ("checkpoint=missing output=policy.pt", ".onnx or .pt2"),
         ("checkpoint=missing output=mine.py/policy.onnx", "Cannot write"),
         ("checkpoint=missing output=p.onnx trust=no", "trust must be true or false"),
+        ("checkpoint=missing output=p.onnx opset=14", "from 15 to 23"),
+        ("checkpoint=missing output=p.onnx opset=new", "opset must be"),
+        ("checkpoint=missing output=p.pt2 opset=15", "for an .onnx file"),
+        ("checkpoint=missing output=p.onnx inputs=int8", "float32"),
         ("checkpoint=missing output=p.onnx env=CartPole-v1", "no setting 'env'"),
     ],
 )
 def test_a_mistake_is_refused_before_the_checkpoint_is_opened(rltool, arguments, fact):
     rltool("export", *arguments.split()).assert_refused(fact)
+
+
+@pytest.mark.slow
+def test_the_opset_and_the_dtypes_are_chosen(train, rltool):
+    train("run_dir=run", "env=FrozenLake-v1")
+    export = "export", "checkpoint=run"
+    assert "obs: float32[batch]" in rltool(*export, "output=p.onnx", "opset=15").out
+    assert onnx.load("p.onnx").opset_import[0].version == 15
+    assert "obs: int64[batch]" in rltool(*export, "output=p.onnx", "inputs=space").out
+    assert "obs: int64[batch]" in rltool(*export, "output=p.pt2").out
 
 
 def test_what_does_not_apply_and_what_is_missing_are_named(train, rltool, monkeypatch):

@@ -41,9 +41,9 @@ def open_file(path):
     return lambda inputs: as_arrays(module(*map(torch.tensor, inputs.values())))
 
 
-def assert_file_acts_as(policy, path):
+def assert_file_acts_as(policy, path, **options):
     """Over four steps, with a reset before the third."""
-    ports = export_policy(policy, path, {}).inputs
+    ports = export_policy(policy, path, {}, **options).inputs
     assert os.fsencode(Path(export.__file__).parent) not in path.read_bytes()
     run, trained, generator = open_file(path), TrainedPolicy(policy), np.random.default_rng(0)
     leaves, actions = policy.observations.leaves, policy.actions.layout.leaves
@@ -70,7 +70,9 @@ def assert_file_acts_as(policy, path):
             for leaf, found in zip(actions, outputs, strict=False):
                 assert found.dtype == leaf.dtype
                 width = np.nan_to_num(leaf.high.astype(float) - leaf.low, posinf=1).max()
-                np.testing.assert_allclose(found, leaf.pick(expected), atol=1e-5 * width)
+                # `sample` takes a batch of one Discrete for a single observation.
+                right = np.reshape(leaf.pick(expected), (rows, *leaf.shape))
+                np.testing.assert_allclose(found, right, atol=1e-5 * width)
             if "state" in inputs:
                 inputs["state"] = outputs[-1]
 

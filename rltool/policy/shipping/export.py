@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from unittest import mock
 
 import numpy as np
@@ -26,7 +26,7 @@ from rltool.storage import write_atomically
 from rltool.storage.extras import require_extra
 from rltool.storage.outputs import MARK
 
-_OPSET = 18
+_OPSET = 18  # the lowest that torch writes
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,19 @@ class Export:
     largest_difference: float  # as a share of the action's range
 
 
-def export_policy(policy: Policy, path: Path, facts: Mapping[str, Any]) -> Export:
+def export_policy(
+    policy: Policy,
+    path: Path,
+    facts: Mapping[str, Any],
+    opset: int | None = None,
+    inputs: Literal["float32", "space"] | None = None,
+) -> Export:
     """`facts` join the spaces in the file's metadata. Any suffix but .pt2 stands for ONNX."""
     is_onnx = path.suffix.lower() != ".pt2"
     if is_onnx:
         for package in ("onnx", "onnxscript", "onnxruntime"):
             require_extra("export", package, "Exporting to ONNX")
-    module = Standalone(policy)
+    module = Standalone(policy, takes_float32=is_onnx if inputs is None else inputs == "float32")
     metadata = {
         "producer": f"{MARK} {__version__}",
         "observation_space": policy.observations.description,
@@ -55,8 +61,12 @@ def export_policy(policy: Policy, path: Path, facts: Mapping[str, Any]) -> Expor
     texts = {key: json.dumps(value) for key, value in metadata.items()}
     with _quiet(), _failure_explained(is_onnx):
         program = _trace(module)
-        data = _as_onnx(program, module, texts) if is_onnx else _as_pt2(program, texts)
-        run = _onnx_runner(data, module) if is_onnx else _pt2_runner(data)
+        if is_onnx:
+            data = _as_onnx(program, module, texts, opset or _OPSET)
+            run = _onnx_runner(data, module)
+        else:
+            data = _as_pt2(program, texts)
+            run = _pt2_runner(data)
         difference = largest_difference(module, run)
     with write_atomically(path) as scratch:
         scratch.write_bytes(data)
@@ -90,17 +100,27 @@ def _open_lengths(module: Standalone) -> Iterator[None]:
         yield
 
 
-def _as_onnx(program: ExportedProgram, module: Standalone, metadata: dict[str, str]) -> bytes:
+def _as_onnx(
+    program: ExportedProgram, module: Standalone, metadata: dict[str, str], opset: int
+) -> bytes:
+    from rltool.policy.shipping.opsets import lower_opset  # It imports onnx.
+
     exported = torch.onnx.export(
         program,
         input_names=[port.name for port in module.inputs],
         output_names=[port.name for port in module.outputs],
-        opset_version=_OPSET,
+        opset_version=max(opset, _OPSET),
         dynamo=True,
         verbose=False,
     )
     assert exported is not None
     model = exported.model_proto
+    _cast_bytes_first(model.graph, module.inputs)
+    if opset < _OPSET:
+        lower_opset(model, opset)
+    # Where torch cannot convert a model, it only warns.
+    if not any(not each.domain and each.version == opset for each in model.opset_import):
+        raise UsageError(f"This torch cannot write opset {opset}. Leave opset= out.")
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     for part in (model.graph, *model.graph.node):
@@ -108,6 +128,17 @@ def _as_onnx(program: ExportedProgram, module: Standalone, metadata: dict[str, s
     for key, text in metadata.items():
         model.metadata_props.add(key=key, value=text)
     return model.SerializeToString()
+
+
+def _cast_bytes_first(graph: Any, ports: list[Port]) -> None:
+    """TensorRT casts bytes only to floats. The traced graph also reads their shape."""
+    from onnx import TensorProto, helper
+
+    for port in (each for each in ports if each.dtype in (np.uint8, np.int8)):
+        cast = f"{port.name}/float"
+        for node in graph.node:
+            node.input[:] = [cast if name == port.name else name for name in node.input]
+        graph.node.insert(0, helper.make_node("Cast", [port.name], [cast], to=TensorProto.FLOAT))
 
 
 def _onnx_runner(data: bytes, module: Standalone) -> Run:

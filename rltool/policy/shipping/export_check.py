@@ -68,7 +68,7 @@ def draw_inputs(
             inputs[index][...] = part.reshape(inputs[index].shape)
     if module.has_state:
         inputs += [policy.initial_carry(rows)[0].numpy(), generator.random(rows) < 0.3]
-    return inputs
+    return [part.astype(port.dtype) for part, port in zip(inputs, module.inputs, strict=True)]
 
 
 def draw_leaf(leaf: Leaf, rows: int, generator: np.random.Generator, extreme: bool) -> np.ndarray:
