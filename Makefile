@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip
 INSTALLED := $(VENV)/.installed
 CPU_TORCH := torch==2.13.0+cpu
+RECENT := -c "import sys; sys.exit(sys.version_info < (3, 11))"
 
-.PHONY: train install test test-slow lint docs bench results kernels venv
+.PHONY: train install test test-slow test-arm lint docs bench results kernels venv
 
 train: $(INSTALLED)
 	$(BIN)/rltool train agent=ppo env=CartPole-v1 $(ARGS)
@@ -17,6 +18,11 @@ test: kernels
 
 test-slow: kernels
 	$(BIN)/pytest -n auto --maxprocesses 8 -m slow $(ARGS)
+
+# The kernels against PyTorch on an emulated ARM. It needs Debian 12 on x86-64.
+test-arm: $(INSTALLED)
+	bash tests/backends/on_arm.sh $(BIN)/python \
+		$(or $(ARGS),tests/backends/test_operations.py tests/backends/test_windows.py)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -46,7 +52,11 @@ $(INSTALLED): pyproject.toml
 # machine with no NVIDIA GPU gets the CPU build first: from pip's own sources if they have it, and
 # else from PyTorch's index. Anywhere else, PyPI's torch is the right one and comes with rltool.
 venv:
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	@if ! $(BIN)/python $(RECENT) 2>/dev/null; then \
+		$(PYTHON) $(RECENT) || { \
+			echo "rltool needs Python 3.11 or later. Name one: make PYTHON=python3.12" >&2; exit 1; }; \
+		$(PYTHON) -m venv $$(test -f $(VENV)/pyvenv.cfg && echo --clear) $(VENV); \
+	fi
 	$(PIP) install --quiet "pip>=25.1"
 	@if [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1 \
 		&& ! $(PIP) show torch >/dev/null 2>&1; then \

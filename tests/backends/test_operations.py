@@ -41,6 +41,8 @@ def test_extreme_values(name):
         pytest.skip("this older PyTorch's own loses small values")
     if name == "log1p" and torch.full([32], 3e38).log1p().isinf().any():
         pytest.skip("this older PyTorch's own overflows")
+    if name == "erf" and not torch.full([32], 1e-9).erf().all():
+        pytest.skip("on ARM, PyTorch's own loses small values")
     x = torch.tensor([*EXTREMES, math.inf, math.nan])
     operation = (UNARY | OF_POSITIVES)[name]
     assert_agrees(operation, torch.cat([x, -x]), gradients=False, rtol=1e-5, atol=1e-37)
@@ -49,7 +51,10 @@ def test_extreme_values(name):
 @pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf"])
 def test_functions_are_accurate_everywhere(name):
     x = torch.logspace(-12, 1.9, 20_000)
-    assert_agrees(getattr(torch, name), torch.cat([x, -x]), gradients=False, rtol=1e-6, atol=0)
+    x, function = torch.cat([x, -x]), getattr(torch, name)
+    (y,) = native.NativeBackend("a test", strict=True).compile(lambda x: (function(x),))(x)
+    # In float32, PyTorch's own is not this accurate on every CPU.
+    torch.testing.assert_close(y, function(x.double()).float(), rtol=1e-6, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("name", BINARY)

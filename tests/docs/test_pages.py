@@ -27,10 +27,11 @@ from tests.extras import names_a_missing_env
 CANNOT_RUN = {
     r"^make ": "builds a venv, or runs these very tests",
     r"^pip ": "installs packages",
+    r"^python -m venv |^source ": "makes a venv, or enters it",
     r"^python (benchmarks|docs)/": "takes long, and rewrites files of the project",
     r"^python examples/coopihc|rltool\.policy\.coopihc": "CoopIHC is installed by hand",
     r"^tensorboard ": "serves until it is stopped",
-    r"^torchrun ": "starts ranks; tests/trainers/test_ranks.py does so without it",
+    r"^torchrun ": "starts ranks; tests/trainers/test_torchrun.py does so",
     r"submitit_slurm": "needs Slurm",
     r"load_isaac": "needs NVIDIA's simulator",
     r"wandb sync|import mlflow": "needs another tool and its server",
@@ -103,7 +104,7 @@ def run_command(line):
         assert main([*words[words.index("train") :], "--cfg", "job"]) == 0, line
     elif words[0] == "make":
         assert f"\n{words[1]}:" in (ROOT / "Makefile").read_text()
-    elif words[0] == "python":
+    elif words[0] == "python" and words[1] != "-m":
         assert (ROOT / words[1]).exists()
 
 
