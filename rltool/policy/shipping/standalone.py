@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rltool.errors import UsageError
-from rltool.policy.policy import Policy
+from rltool.policy.policy import Carry, Policy
 from rltool.spaces import Leaf
 
 _FLOAT32 = np.dtype(np.float32)
@@ -67,6 +67,7 @@ class Standalone(nn.Module):
             observation.append(torch.cat(masks, 1))
         elif policy.masked:
             observation.append(inputs[len(leaves)])
+        carry: Carry
         if self.has_state:
             carry, first = (inputs[-2].float(),), inputs[-1]
         else:
