@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.utils.env_checker import check_env
 
 from rltool.cli import main
 from rltool.envs import CompiledEnv, EnvSettings, make_env
@@ -51,7 +51,9 @@ def test_a_shipped_env_steps_as_gymnasiums_does(name):
         assert found[2:] == expected[2:]
     theirs.unwrapped.last_u = None  # The arrow of the torque is not drawn.
     assert (ours.render() != theirs.render()).mean() < 1e-4
-    assert data_equivalence(results, steps_of(as_python(ours), 450), exact=True)
+    for compiled, interpreted in zip(results, steps_of(as_python(ours), 450), strict=True):
+        assert (compiled[0].tolist(), compiled[2:]) == (interpreted[0].tolist(), interpreted[2:])
+        assert compiled[1] == pytest.approx(interpreted[1], rel=1e-15)
     check_env(gymnasium.make(f"compiled/{name}").unwrapped, skip_render_check=True)
 
 

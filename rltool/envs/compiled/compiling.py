@@ -109,9 +109,8 @@ def _check(sources: Sources, reset: Any, step: Any, state: Any, action: Any, is_
             twin.compile(arguments)
         except KeyError as error:
             place = sources.place_of(name := error.args[0]) or _start_of(twin)
-            raise UsageError(
-                f"{_quoted(*place)}\nThere is no field {name}. {suggest(name, state.fields)}".strip()
-            ) from None
+            problem = f"There is no field {name}. {suggest(name, state.fields)}".strip()
+            raise UsageError(f"{_quoted(*place)}\n{problem}") from None
         except Exception as error:  # Numba refuses in many ways, and tells the place only in words.
             raise _explained(str(error), files, _start_of(twin)) from None
     returned = step.nopython_signatures[0].return_type

@@ -49,7 +49,8 @@ def export_policy(
     if is_onnx:
         for package in ("onnx", "onnxscript", "onnxruntime"):
             require_extra("export", package, "Exporting to ONNX")
-    module = Standalone(policy, takes_float32=is_onnx if inputs is None else inputs == "float32")
+    # Programs feed a plain export the space's dtypes. Whoever names an opset has a runtime in mind.
+    module = Standalone(policy, (inputs or ("float32" if opset else "space")) == "float32")
     metadata = {
         "producer": f"{MARK} {__version__}",
         "observation_space": policy.observations.description,
