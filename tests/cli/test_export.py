@@ -42,7 +42,7 @@ def test_the_opset_and_the_dtypes_are_chosen(train, rltool):
     export = "export", "checkpoint=run"
     assert "obs: float32[batch]" in rltool(*export, "output=p.onnx", "opset=15").out
     assert onnx.load("p.onnx").opset_import[0].version == 15
-    assert "obs: int64[batch]" in rltool(*export, "output=p.onnx", "inputs=space").out
+    assert "obs: int64[batch]" in rltool(*export, "output=p.onnx").out
     assert "obs: int64[batch]" in rltool(*export, "output=p.pt2").out
 
 

@@ -174,15 +174,15 @@ def _make_copies(
 
 def _spreading(
     settings: EnvSettings, creator: Creator, count: int, cores: int
-) -> tuple[int | None, str | None] | None:
-    """The processes and their start method, for copies that do not simply stay in this one."""
+) -> tuple[Any, ...] | None:
+    """The last arguments of `SpreadEnvs`, for copies that do not simply stay in this one."""
     if settings.vectorization == "async":
         return None, None
     if settings.processes:
         return settings.processes, None
     if settings.vectorization == "auto" and count > 1 and is_self_contained(creator, settings):
         processes = usual_processes(creator, count, cores)
-        return processes, "fork" if processes > 1 else None
+        return processes, "fork" if processes > 1 else None, True
     return None
 
 

@@ -2,8 +2,10 @@
 
 import math
 import os
+import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from multiprocessing.heap import Arena
 from multiprocessing.util import Finalize
 from typing import Any
@@ -12,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 _ALIGNMENT = 128
+_offer_core = getattr(os, "sched_yield", lambda: None)
 
 
 class SharedArrays:
@@ -52,10 +55,7 @@ class Bell:
     _BETWEEN_CHECKS_S = 0.2
 
     def __init__(self, context: Any, spins: bool) -> None:
-        try:
-            self._semaphore = context.Semaphore(0)
-        except (ImportError, OSError):  # /dev/shm is full, or a container has none
-            self._semaphore = _PipeSemaphore(context)
+        self._semaphore = _semaphore(context)
         self._spins = spins
         self._to_skip = self._penalty = 0
 
@@ -73,12 +73,20 @@ class Bell:
                 if acquire(False):
                     self._penalty = 0
                     return True
+                _offer_core()
             self._to_skip = self._penalty
             self._penalty = min(2 * self._penalty + 1, self._MOST_SKIPPED)
         while not acquire(True, self._BETWEEN_CHECKS_S):
             if not may_ring():
                 return bool(acquire(False))
         return True
+
+
+def _semaphore(context: Any) -> Any:
+    if sys.platform != "darwin":  # There a timed wait polls, and sleeps for milliseconds.
+        with suppress(ImportError, OSError):  # /dev/shm is full, or a container has none
+            return context.Semaphore(0)
+    return _PipeSemaphore(context)
 
 
 class _PipeSemaphore:

@@ -46,8 +46,10 @@ def words_in(shared: SharedArrays, rows: range) -> Any:
 class InWorker(Copies):
     """What the parent can ask for. Users' envs may draw from the process's global streams."""
 
-    def __init__(self, makers: Sequence[Maker], rows: range, shared: SharedArrays) -> None:
-        self.steps = 0
+    def __init__(
+        self, makers: Sequence[Maker], rows: range, shared: SharedArrays, has_process: bool = True
+    ) -> None:
+        self.steps, self._has_process = 0, has_process
         super().__init__([make() for make in makers], rows.start, lambda: name_step(self.steps))
         _, self._action, self._rewards, *reached = shared.arrays()
         self._reached = tuple(reached)
@@ -55,7 +57,7 @@ class InWorker(Copies):
 
     def restart(self, seeds: list[int] | None, actions: ActionCodec, keys: list[str]) -> Infos:
         self.steps = 0
-        if seeds:
+        if seeds and self._has_process:
             seed_global_streams(derive_seed(seeds[self.rows.start], "global"))
         return self.reset(seeds, actions, keys, self._reached)
 
@@ -78,6 +80,18 @@ class InWorker(Copies):
     def for_each_copy(self, function: Callable[[Any], Any]) -> list[Any]:
         return [function(env) for env in self.envs]
 
+    def hand_over(self) -> tuple[Any, ...]:
+        """What `take_over` needs to go on with the same copies in another process."""
+        return self._states.save(set())[0], self._actions, self._keys, self.stepped, self.info
+
+    def take_over(
+        self, states: list[bytes], actions: ActionCodec, keys: list[str], *infos: Any
+    ) -> None:
+        self.reset(None, actions, keys, tuple(map(np.empty_like, self._reached)))
+        self.prepare(states)
+        self.commit(None)
+        self.stepped, self.info = infos
+
     def survey(self) -> list[AttributeDigest]:
         return self._states.survey()
 
@@ -85,14 +99,14 @@ class InWorker(Copies):
         torch = sys.modules.get("torch")
         torch_stream = torch and torch.default_generator.get_state().numpy()
         streams = random.getstate(), np.random.get_state(), torch_stream
-        return *self._states.save(known), streams
+        return *self._states.save(known), streams if self._has_process else None
 
     def prepare(self, states: list[bytes]) -> None:
         self._states.prepare(states)
 
     def commit(self, streams: Any) -> None:
         self._states.commit()
-        if streams is not None:
+        if streams is not None and self._has_process:
             random.setstate(streams[0])
             np.random.set_state(streams[1])
             if (torch := sys.modules.get("torch")) and streams[2] is not None:

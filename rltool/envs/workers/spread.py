@@ -2,6 +2,7 @@
 
 import multiprocessing
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -15,8 +16,9 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from rltool.arrays import Observation
 from rltool.envs.adapters.copies import End, Infos
 from rltool.envs.adapters.serial import SerialEnvs
-from rltool.envs.snapshots import Snapshots
+from rltool.envs.snapshots import NoSnapshot, Snapshots
 from rltool.envs.snapshots.local_states import AttributeDigest, LocalStates, Tables
+from rltool.envs.workers.giving_way import Balance
 from rltool.envs.workers.in_worker import Maker, shared_arrays
 from rltool.envs.workers.worker import Worker
 from rltool.storage.search_path import children_start_safely
@@ -27,6 +29,7 @@ class SpreadEnvs(SerialEnvs):
 
     With `processes=None` each copy has a worker, and `first` only shows what they are like.
     `makers` has a function for each row. Snapshots do not depend on the number of processes.
+    `gives_way` is for copies that share no state with their process, and so can be moved.
     """
 
     _vectorization = "workers"
@@ -37,6 +40,7 @@ class SpreadEnvs(SerialEnvs):
         makers: Sequence[Maker],
         processes: int | None,
         start_method: str | None = None,
+        gives_way: bool = False,
     ) -> None:
         count = len(makers)
         super().__init__([first], count)
@@ -45,6 +49,7 @@ class SpreadEnvs(SerialEnvs):
             cuts = [count * index // processes for index in range(processes + 1)]
         own, *others = (range(*pair) for pair in pairwise(cuts))
         self._has_own = bool(own)
+        self._balance = Balance(count / len(own)) if gives_way else None
         self._workers: list[Worker] = []
         self.snapshots = _SpreadSnapshots(self.envs if own else [], self._workers)
         try:
@@ -107,14 +112,26 @@ class SpreadEnvs(SerialEnvs):
         self._action[...] = action
         for worker in self._workers:
             worker.ask_to_step(self._steps)
+        began = time.perf_counter()
         infos, ends = (
             self._local.step(action, self.reached, self.rewards) if self._has_own else ({}, {})
         )
+        own_done = time.perf_counter()
         for worker in self._workers:
             if news := worker.answer():
                 infos |= news[0]
                 ends |= news[1]
+        if self._balance and self._balance.changes_after(began, own_done, time.perf_counter()):
+            self._move_copies(self._balance)
         return infos, ends
+
+    def _move_copies(self, balance: Balance) -> None:
+        try:
+            for worker in self._workers:
+                worker.rest(balance.rests)
+            balance.note_moved()
+        except NoSnapshot:
+            self._balance = None
 
     def _culprit(self, error: BaseException) -> str:
         named = (worker.culprit_of(error) for worker in self._workers)

@@ -1,6 +1,5 @@
 """`hydra/launcher=submitit_slurm` and `submitit_local`: a process for each job."""
 
-import os
 import shutil
 import signal
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import submitit
+from joblib import cpu_count
 from submitit.core.utils import FailedSubmissionError, UncompletedJobError
 
 from rltool.config.launchers import SWEEP_DIRECTORY
@@ -75,7 +75,7 @@ class Cluster(Launcher):
         folder = settings.pop(f"{self._executor}_submitit_folder")
         limit = {key: settings.pop(key) for key in [*settings] if key.endswith("max_num_timeout")}
         # The local executor starts every job at once.
-        cores = (os.cpu_count() or 1) // len(tasks) if self._executor == "local" else 1
+        cores = cpu_count() // len(tasks) if self._executor == "local" else 1
         cores = settings.get("cpus_per_task") or settings.get("slurm_cpus_per_gpu") or cores
         try:
             executor = submitit.AutoExecutor(

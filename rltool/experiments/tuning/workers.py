@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 
 import torch
 
+from rltool.backends.threads import usable_cores
 from rltool.experiments.edits import check_code_unchanged
 from rltool.experiments.gpus import gpus_in_turn, keep_to_gpu
 from rltool.experiments.termination import terminate_own_process
@@ -37,11 +38,10 @@ def tune(plan: Plan, listener: Listener) -> Result:
 
 @contextmanager
 def _other_workers(plan: Plan, listener: Listener) -> Iterator[None]:
-    cores = torch.get_num_threads()
-    share = max(1, cores // plan.settings.workers)
+    share = max(1, usable_cores() // plan.settings.workers)
     context = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, cores)
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(share)
         # Closed however this process ends, even by a kill, which tells the others to leave.
         lifeline, held_end = context.Pipe(duplex=False)

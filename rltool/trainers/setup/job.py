@@ -9,7 +9,7 @@ import torch
 
 from rltool.agents.base.components import KINDS
 from rltool.agents.base.ranks import Ranks
-from rltool.backends.threads import using_kernel_threads
+from rltool.backends.threads import usable_cores, using_kernel_threads
 from rltool.envs import EnvSettings, make_env
 from rltool.envs.factory.making import RenderMode
 from rltool.envs.factory.normalizers import unlisted_normalizers
@@ -55,7 +55,7 @@ def train(config: Mapping[str, Any], watcher: Watcher | None = None) -> dict[str
         trainer_class.Settings.of(settings).refuse_evaluations("this simulator allows one env only")
 
     with ExitStack() as stack:
-        cores = config["threads"] or torch.get_num_threads()
+        cores = config["threads"] or usable_cores()
         stack.enter_context(using_kernel_threads(cores))
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)  # initial weights must not depend on the machine's size
