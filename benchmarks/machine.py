@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from results import Row
-from venvs import COMMON_PACKAGES, JAX, ROOT, TORCH
+from venvs import COMMON_PACKAGES, JAX, RLTOOLS, ROOT, TORCH
 
 _VECTOR_UNITS = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
 
@@ -36,7 +36,13 @@ def versions() -> dict[str, str]:
     own = {name: version(name) for name in ("rltool", "numba", *COMMON_PACKAGES)}
     if commit := _output("git", "rev-parse", "--short", "HEAD"):
         own["rltool"] += f" ({commit})"
-    return {"Python": platform.python_version()} | own | TORCH.versions() | JAX.versions()
+    return (
+        {"Python": platform.python_version()}
+        | own
+        | TORCH.versions()
+        | JAX.versions()
+        | RLTOOLS.versions()
+    )
 
 
 def report(rows: list[Row]) -> str:

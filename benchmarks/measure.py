@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,6 +15,7 @@ from venvs import JAX, VENV_OF
 from workloads import WORKLOADS, Workload
 
 _PROBE_SCALE = 0.015
+_RLTOOLS_BUILDS = ({}, {"RL_TOOLS_DISABLE_MKL": "1"})  # with MKL, and with its own products
 _OF_THE_SUMMARY = ("steps_per_s", "train_s", "timesteps", "updates", "threads", "backend")
 
 
@@ -22,11 +23,33 @@ def measure(plan: Plan, tool: str, work: Workload, seed: int, length: float = 1)
     scale = plan.scale * length
     if tool == "rltool":
         return _measure_rltool(work.scaled(scale), seed, plan.device)
-    threads = best_threads(plan, tool, work.name)
+    train = partial(_measure_peer, plan, tool, work, seed, scale)
+    if tool != "rltools":
+        return train(best_threads(plan, tool, work.name), None)
+
+    def probe() -> Row:
+        """It also leaves the C++ compiled."""
+        speeds = [train(None, each)["steps_per_s"] for each in _RLTOOLS_BUILDS]
+        return {"build": speeds.index(max(speeds))}
+
+    key = {"section": "threads", "tool": tool, "workload": work.name, "in_cpp": work.is_compiled}
+    return train(None, _RLTOOLS_BUILDS[plan.results.once(key, probe)["build"]]) | {"threads": 1}
+
+
+def _measure_peer(
+    plan: Plan,
+    tool: str,
+    work: Workload,
+    seed: int,
+    scale: float,
+    threads: int | None,
+    variables: Mapping[str, str] | None,
+) -> Row:
     result, cost = call(
         "peers.training:train",
         python=VENV_OF[tool].python(),
-        **{"tool": tool, "workload": work.name, "scale": scale},
+        variables=variables,
+        **{"tool": tool, "workload": work.name, "scale": scale, "is_compiled": work.is_compiled},
         **{"seed": seed, "device": plan.device, "threads": threads},
     )
     process_s = cost.process_s - result.pop("untimed_s")
@@ -50,7 +73,8 @@ def best_threads(plan: Plan, tool: str, workload: str) -> int | None:
 
 
 def arguments_for(work: Workload) -> list[str]:
-    return [f"experiment=bench/{work.name}", f"trainer.timesteps={work.timesteps}"]
+    env = [f"env=compiled/{work.env}"] * work.is_compiled
+    return [f"experiment=bench/{work.name}", f"trainer.timesteps={work.timesteps}", *env]
 
 
 def train_rltool(
@@ -69,8 +93,8 @@ def train_rltool(
             summary["mean_return"], _ = call(
                 "measure:mean_return", checkpoint=str(checkpoint), episodes=episodes
             )
-    row = {name: summary[name] for name in (*_OF_THE_SUMMARY, "mean_return")}
-    return row | {"selection_return": summary["selection"].get("return")} | cost._asdict()
+    row = {name: summary.get(name) for name in (*_OF_THE_SUMMARY, "mean_return", "training_return")}
+    return row | {"selection_return": summary.get("selection", {}).get("return")} | cost._asdict()
 
 
 def mean_return(checkpoint: str, episodes: int) -> float:
@@ -93,6 +117,7 @@ def _measure_rltool(work: Workload, seed: int, device: str) -> Row:
 
 @cache
 def _warm_up() -> None:
-    """The shortest run leaves the kernels and the bytecode compiled."""
-    shortest = WORKLOADS["ppo-cartpole"].scaled(0)
-    train_rltool([*arguments_for(shortest), "device=cpu"], variables={})
+    """The shortest runs leave the kernels, the envs and the bytecode compiled."""
+    for name in ("ppo-cartpole", "ppo-pendulum"):
+        shortest = WORKLOADS[name].scaled(0).compiled()
+        train_rltool([*arguments_for(shortest), "device=cpu"], variables={})

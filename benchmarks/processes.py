@@ -26,6 +26,7 @@ _UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 class Cost(NamedTuple):
     process_s: float
     peak_mb: float
+    cpu_s: float
 
 
 def run(command: list[str], folder: Path, variables: Mapping[str, str] | None = None) -> Cost:
@@ -46,7 +47,7 @@ def run(command: list[str], folder: Path, variables: Mapping[str, str] | None = 
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"{log_file.read_text()}\nFailed: {shlex.join(command)}")
-    return Cost(seconds, peak_mb(usage) + descendants.peak_mb)
+    return Cost(seconds, peak_mb(usage) + descendants.peak_mb, usage.ru_utime + usage.ru_stime)
 
 
 def call(

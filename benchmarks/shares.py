@@ -12,13 +12,15 @@ from typing import Any
 import numpy as np
 
 from measure import arguments_for
-from rltool.backends.native import program
+from rltool.backends.native import chain, program
 from rltool.cli.process import tune_process
 from rltool.config.jobs import compose_job
 from rltool.envs.adapters import copies
 from rltool.envs.workers import channel
 from rltool.trainers import SequentialTrainer, train
 from workloads import Workload
+
+_REPEATS = 10
 
 
 def measure_shares(workload: Workload) -> dict[str, float]:
@@ -30,6 +32,9 @@ def measure_shares(workload: Workload) -> dict[str, float]:
         arguments = [*arguments_for(workload), "device=cpu"]
         arguments += ["trainer.eval_max_episode_steps=1", f"run_dir={folder}"]
         train_s = train(compose_job(arguments).config)["train_s"]
+    for each in programs:
+        if runs := stopwatch.seconds["runs", each]:
+            stopwatch.seconds[each] += runs * _seconds(each, each.table) / _REPEATS
     products_s = sum(stopwatch.seconds[each] * _share_of_products(each) for each in programs)
     env, products = stopwatch.seconds["env"] / train_s, products_s / train_s
     return {"env": env, "products": products, "rest": 1 - env - products}
@@ -50,6 +55,13 @@ class _Stopwatch:
             return summary
 
         SequentialTrainer.train = counted_loop
+
+    def counted(self, function: Callable[[], Any], label: Any) -> Callable[[], Any]:
+        def call() -> Any:
+            self._running[label] += 1
+            return function()
+
+        return call
 
     def timed(self, function: Callable[..., Any], label: Any) -> Callable[..., Any]:
         def call(*arguments: Any, **options: Any) -> Any:
@@ -87,13 +99,26 @@ def _time_programs(stopwatch: _Stopwatch) -> list[program.Program]:
         self.run_untimed, self._execute = library.run, stopwatch.timed(library.run, self)
         programs.append(self)
 
+    include, finish = chain.Chain.run_program, chain.Chain.finished
+
+    def include_marked(self: Any) -> None:
+        include(self)
+        self.runs_program = True
+
+    def finish_counted(self: Any) -> Any:
+        """A chain also checks and stores, so its program's runs are counted, and timed later."""
+        run, job = finish(self)
+        is_counted = hasattr(self, "runs_program")
+        return stopwatch.counted(run, ("runs", self._program)) if is_counted else run, job
+
     program.Program.__init__ = build_timed
+    chain.Chain.run_program, chain.Chain.finished = include_marked, finish_counted
     return programs
 
 
 def _share_of_products(captured: Any) -> float:
     """Of its time, by timing its table with them and without."""
-    table, others, start = captured._table, [], 0
+    table, others, start = captured.table, [], 0
     for instruction in captured.instructions:
         end = start
         for _ in range(int(np.prod(instruction.out.shape[:-2]))):
@@ -106,7 +131,7 @@ def _share_of_products(captured: Any) -> float:
 
 
 def _seconds(captured: Any, table: np.ndarray) -> float:
-    job, times = np.array([table.ctypes.data, 10, 0, 0]), []
+    job, times = np.array([table.ctypes.data, _REPEATS, 0, 0]), []
     for _ in range(5):
         began = time.perf_counter()
         captured.run_untimed(job.ctypes.data)

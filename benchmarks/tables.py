@@ -12,6 +12,7 @@ TOOL_NAMES = {
     "skrl": "skrl",
     "sbx": "SBX",
     "rejax": "rejax",
+    "rltools": "RLtools",
 }
 
 

@@ -51,4 +51,5 @@ class Venv:
 TORCH = Venv("peers", ("stable-baselines3", "sb3-contrib", "skrl"), COMMON_PACKAGES)
 JAX = Venv("jax", ("sbx-rl", "rejax", "gymnax", "jax"), ("torch", "numpy", "gymnasium", "mujoco"))
 D3RLPY = Venv("d3rlpy", ("d3rlpy",), ("torch",))
-VENV_OF = {"sb3": TORCH, "skrl": TORCH, "sbx": JAX, "rejax": JAX}
+RLTOOLS = Venv("rltools", ("rltools", "mkl"), ("numpy", "gymnasium"))
+VENV_OF = {"sb3": TORCH, "skrl": TORCH, "sbx": JAX, "rejax": JAX, "rltools": RLTOOLS}

@@ -36,6 +36,7 @@ class Workload:
     learning_starts: int = 0
     train_every: int = 0
     target_every: int = 0
+    is_compiled: bool = False  # whether each tool has its own compiled form of the env
 
     @property
     def updates(self) -> int:
@@ -60,6 +61,9 @@ class Workload:
             return self.updates
         one_rollout = replace(self, timesteps=self.rollout * self.num_envs)
         return self.updates + self.updates // 10 + one_rollout.updates
+
+    def compiled(self) -> Self:
+        return replace(self, is_compiled=True)
 
     def scaled(self, factor: float) -> Self:
         """Longer or shorter, in whole rounds of collecting and learning, and never without one."""

@@ -117,7 +117,7 @@ def test_the_page_gets_medians_ranges_and_ratios(harness):
         "| ppo-pong | **rltool** | 1 | 7,000 (6,000 to 9,000) | **7.00x** | 5.0 (4.0 to 9.0) "
         "| **4.00x** | 100 (0 to 200) | 330 |"
     ) in text
-    assert "| dqn-cartpole | SBX | all | 1,000 (500 to 3,000) | 1.00x |" in text
+    assert "| dqn-cartpole | SBX | all | 1,000 | 1.00x |" in text
     assert text.startswith("Before\n") and "\nBetween\n" in text and text.endswith("\nAfter\n")
     assert "stale" not in text and "- Hardware: " in text
     assert "7,000 (7.0x)" in harness.chart.read_text()

@@ -17,10 +17,16 @@ class Training(NamedTuple):
 
 
 def train(
-    tool: str, workload: str, scale: float, seed: int, device: str, threads: int | None
+    tool: str,
+    workload: str,
+    scale: float,
+    seed: int,
+    device: str,
+    threads: int | None,
+    is_compiled: bool = False,
 ) -> dict[str, float]:
     work = WORKLOADS[workload].scaled(scale)
-    training = _prepare(tool, work, seed, device, threads)
+    training = _prepare(tool, work.compiled() if is_compiled else work, seed, device, threads)
     train_s = _seconds(training.run)
     peak_mb, stopped = own_peak_mb(), time.perf_counter()
     return {

@@ -1,14 +1,29 @@
 """The parts of the benchmark. Each offers `jobs(plan)` to measure, and `report(rows)`."""
 
-from sections import backends, convolutions, long, scaling, shares, solve, speed, targets
+from sections import (
+    backends,
+    busy,
+    compiled,
+    convolutions,
+    long,
+    releases,
+    scaling,
+    shares,
+    solve,
+    speed,
+    targets,
+)
 
 SECTIONS = {
-    "speed": speed,
-    "long": long,
     "solve": solve,
+    "compiled": compiled,
+    "releases": releases,
+    "busy": busy,
+    "shares": shares,
     "scaling": scaling,
+    "speed": speed,
     "backends": backends,
     "convolutions": convolutions,
     "targets": targets,
-    "shares": shares,
+    "long": long,
 }

@@ -23,21 +23,23 @@ class Goal(NamedTuple):
 
 # By the workload with the same agent and env, whose probe gives Stable-Baselines3 its threads.
 GOALS = {"ppo-cartpole": Goal(475, 100_000, 10_000), "sac-pendulum": Goal(-200, 20_000, 2_000)}
+_OTHER_AGENTS = {"ppo-cartpole": ["dqn", "pqn"], "sac-pendulum": ["tqc", "crossq", "xqc"]}
 
 
 def jobs(plan: Plan) -> Iterator[Job]:
     for seed in range(plan.rounds):
         for workload in (each for each in GOALS if each in plan.workloads):
-            for tool in plan.tools(["sb3"]):
-                key = {"workload": workload, "tool": tool, "seed": seed}
+            players = [(tool, WORKLOADS[workload].agent) for tool in plan.tools(["sb3"])]
+            for tool, agent in [*players, *(("rltool", each) for each in _OTHER_AGENTS[workload])]:
+                key = {"workload": workload, "tool": tool, "agent": agent, "seed": seed}
                 yield Job(key, partial(_solve, plan, **key))
 
 
-def _solve(plan: Plan, workload: str, tool: str, seed: int) -> Row:
+def _solve(plan: Plan, workload: str, tool: str, agent: str, seed: int) -> Row:
     work, goal = WORKLOADS[workload], GOALS[workload]
     timesteps, interval = (max(1, round(n * plan.scale)) for n in (goal.timesteps, goal.interval))
     if tool == "rltool":
-        arguments = [f"agent={work.agent}", f"env={work.env}", f"seed={seed}", "device=cpu"]
+        arguments = [f"agent={agent}", f"env={work.env}", f"seed={seed}", "device=cpu"]
         arguments += [f"trainer.timesteps={timesteps}", f"trainer.target_return={goal.target}"]
         arguments += [f"trainer.eval_interval={interval}", f"trainer.eval_episodes={EPISODES}"]
         row = train_rltool(arguments)
@@ -58,12 +60,13 @@ def report(rows: list[Row]) -> str:
     lines = []
     for workload, of_workload in grouped(rows, "workload").items():
         work, tools = WORKLOADS[workload], by_tool(of_workload)
-        for tool, runs in tools.items():
-            sb3 = tools.get("sb3")
+        sb3 = tools.get("sb3")
+        for runs in (each for own in tools.values() for each in grouped(own, "agent").values()):
             lines.append(
                 [
-                    f"{work.env} to {GOALS[workload].target}, {work.agent.upper()}",
-                    TOOL_NAMES[tool],
+                    f"{work.env} to {GOALS[workload].target}",
+                    TOOL_NAMES[runs[0]["tool"]],
+                    runs[0]["agent"],
                     f"{sum(run['solved'] for run in runs)} of {len(runs)}",
                     with_range(runs, "process_s", ".1f"),
                     times(middle(sb3, "process_s") / middle(runs, "process_s")) if sb3 else "",
@@ -79,4 +82,6 @@ def report(rows: list[Row]) -> str:
         f"the goal. The timesteps between evaluations are {intervals}. A run that never gets there "
         "counts with its whole time."
     )
-    return table(["Goal", "Tool"], ["Solved", "Seconds", "To SB3", "Timesteps"], lines, legend)
+    return table(
+        ["Goal", "Tool", "Agent"], ["Solved", "Seconds", "To SB3", "Timesteps"], lines, legend
+    )

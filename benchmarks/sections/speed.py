@@ -9,11 +9,13 @@ from plan import Job, Plan
 from results import Row
 from tables import TOOL_NAMES, by_tool, grouped, middle, table, times, with_range
 
+_RUN_ONCE = ("skrl", "sbx")  # They are slow, and no ratio is stated against them.
+
 
 def jobs(plan: Plan) -> Iterator[Job]:
     for seed in range(plan.rounds):
         for work in plan.chosen_workloads():
-            tools = plan.tools(work.peers)
+            tools = plan.tools([each for each in work.peers if not (seed and each in _RUN_ONCE)])
             first = seed % len(tools)  # so that a drift in speed favours no tool
             for tool in tools[first:] + tools[:first]:
                 key = {"workload": work.name, "tool": tool, "seed": seed}
@@ -28,10 +30,12 @@ def report(rows: list[Row]) -> str:
     figures = ["Threads", "Steps/s", "To SB3", "Whole process (s)", "To SB3", "Return", "Peak MB"]
     legend = (
         f"Medians and ranges of interleaved rounds ({len(grouped(rows, 'seed'))}), each with its "
-        "own seed. Steps/s is of the training loop, with JAX's compilation in it and rltool's "
+        "own seed; skrl and SBX run once. "
+        "Steps/s is of the training loop, with JAX's compilation in it and rltool's "
         "kernels cached. The whole process adds imports and set-up. To SB3 is how many times as "
         "fast as Stable-Baselines3, by the medians. rltool picks its own threads, JAX has all "
-        "cores, and the other peers have the count that was quickest in a short probe. Return is "
+        "cores, and the other peers have the count that was quickest in a short probe. RLtools has "
+        "the quicker of its builds with MKL and without, compiled beforehand. Return is "
         "the mean of 10 deterministic episodes (Pong: 1), played after the clocks have stopped. "
         f"{memory.METHOD} The highest round's is shown."
     )

@@ -1,5 +1,8 @@
 """Returns and advantages."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -13,12 +16,20 @@ def discounted_sums(terms: Tensor, discounts: Tensor) -> Tensor:
     instead of one for each step.
     """
     check_same_shape(terms, discounts)
-    sums, span = terms.clone(), 1
+    result, span = terms.clone(), 1
+    sums, factors = _in_numpy(result, discounts)
     while span < len(terms):
-        sums[:-span] += discounts[: len(terms) - span] * sums[span:]
-        discounts = discounts[:-span] * discounts[span:]
+        sums[:-span] += factors[: len(terms) - span] * sums[span:]
+        factors = factors[:-span] * factors[span:]
         span *= 2
-    return sums
+    return result
+
+
+def _in_numpy(*tensors: Tensor) -> Sequence[Any]:
+    """Views, where NumPy can do the same work: on small arrays it takes a fraction of the time."""
+    is_plain = all(x.is_cpu and x.dtype == torch.float32 and not x.requires_grad for x in tensors)
+    is_watched = torch.overrides.has_torch_function(tensors)  # by a capture
+    return [each.numpy() for each in tensors] if is_plain and not is_watched else tensors
 
 
 def generalized_advantages(

@@ -165,6 +165,10 @@ class Ring:
         self._require(name)
         return torch.as_tensor(self._buffers[name][: self.filled])
 
+    def where_valid(self, steps: Tensor) -> Tensor:
+        """Of a `[filled, num_envs, ...]` tensor, the entries that hold transitions."""
+        return steps[self["valid"]] if self.idle else steps.flatten(0, 1)
+
     def read(self, name: str, entries: Array) -> Array:
         """A copy of those entries. With a flat tensor of them, a backend can capture the read."""
         if type(entries) is np.ndarray:

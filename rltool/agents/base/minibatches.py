@@ -33,7 +33,11 @@ class Minibatches:
         width = batch_size // length
         most = max(ranks.each(len(self._starts))) if ranks else len(self._starts)
         self.count = math.ceil(most / width)
-        self._dealt = np.arange(self.count * width).reshape(width, self.count).T[:, None]
+        dealt = np.arange(self.count * width).reshape(width, self.count).T[:, None]
+        self._dealt = dealt % max(1, len(self._starts))
+        # A rank with fewer sequences than minibatches uses some twice, so that none is empty.
+        self._is_dealt = dealt < max(len(self._starts), self.count)
+        self._is_whole = self._counted.size == self._total and valid.all() and self._is_dealt.all()
 
     def epochs(self, samples: Any, generator: np.random.Generator, count: int) -> Iterator[Any]:
         """Each is `samples`, a NamedTuple, with arrays `[minibatches, batch_size, ...]`."""
@@ -47,8 +51,9 @@ class Minibatches:
 
     def _shuffled(self, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The number of each sample, and 0 where it is padding, as `[minibatches, batch_size]`."""
-        sequences = len(self._starts)
-        steps = generator.permutation(self._starts)[self._dealt % sequences] + self._offsets
-        # A rank with fewer sequences than minibatches uses some twice, so that none is empty.
-        mask = self._counted.ravel()[steps] * (self._dealt < max(sequences, self.count))
-        return steps.reshape(self.count, -1) % self._total, mask.reshape(self.count, -1)
+        steps = generator.permutation(self._starts).take(self._dealt) + self._offsets
+        order = steps.reshape(self.count, -1)
+        if self._is_whole:
+            return order, np.ones(order.shape, np.float32)
+        mask = self._counted.ravel()[steps] * self._is_dealt
+        return order % self._total, mask.reshape(order.shape)

@@ -130,9 +130,9 @@ class OnPolicyAgent(RolloutAgent):
             rewards, values, next_values, terminated, truncated, settings.gamma, settings.gae_lambda
         )
         targets = advantages + values
-        fit = float(explained_variance(values[valid], targets[valid]))
+        fit = float(explained_variance(*map(memory.where_valid, (values, targets))))
         if self.value_scaler is not None:
-            self.value_scaler.update(targets[valid][:, None])
+            self.value_scaler.update(memory.where_valid(targets)[:, None])
             targets = self.value_scaler(targets[..., None])[..., 0]
 
         recurrence: Recurrence | tuple[()] = ()

@@ -121,7 +121,7 @@ class RolloutAgent(Agent):
         memory, columns = self.memory, self.columns
         seen = {self.policy.encoder: columns.observation, self.critic_encoder: columns.of_critic}
         rescaled = [
-            encoder.measure_images([memory[name][memory["valid"]] for name in names])
+            encoder.measure_images([memory.where_valid(memory[name]) for name in names])
             for encoder, names in seen.items()
             if encoder.has_unmeasured_images
         ]
@@ -148,5 +148,5 @@ class RolloutAgent(Agent):
 
     def finish_rollout(self) -> None:
         """Only now may the observation scalers move: learning had to see what acting saw."""
-        self.update_scalers(lambda name: self.memory[name][self.memory["valid"]])
+        self.update_scalers(lambda name: self.memory.where_valid(self.memory[name]))
         self.memory.clear()

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from rltool.agents.base.columns import Columns
-from rltool.arrays import like
+from rltool.arrays import like, to_numpy
 from rltool.backends import Backend
 from rltool.backends.trees import map_arrays
 from rltool.memories import RandomMemory
+from rltool.memories.buffers import take
 from rltool.models.recurrent import carry_size_of, is_recurrent, run_network
 from rltool.policy.encoder import Encoder
 
@@ -56,21 +57,24 @@ class ValuePredictor:
     def of_rollout(self, memory: RandomMemory, columns: Columns) -> Predictions:
         seen = [memory[name] for name in columns.of_critic]
         # The next step's value serves, unless a time limit or the rollout's end came between.
-        cut_off = memory["truncated"].clone()
+        cut_off = to_numpy(memory["truncated"]).copy()
         cut_off[-1] = True
-        self._chunk = max(_SMALLEST_CHUNK, cut_off.numel() // _MOST_CHUNKS)
+        entries = np.flatnonzero(cut_off)
+        self._chunk = max(_SMALLEST_CHUNK, cut_off.size // _MOST_CHUNKS)
         carries = reached_carries = None
         if is_recurrent(self._critic):
             steps = self._compiled_step.scan(memory["first"], seen)
             values, carries = steps["value"], steps["carry_before"]
-            reached_carries = steps["carry_after"][cut_off]  # from before any reset
+            reached_carries = take(steps["carry_after"].flatten(0, 1), entries)  # before any reset
         elif self._is_stored:
             values = memory["value"]
         else:
-            values = self.of_states([each.flatten(0, 1) for each in seen]).view_as(cut_off)
+            values = self.of_states([each.flatten(0, 1) for each in seen]).view(cut_off.shape)
         next_values = values.roll(-1, 0)
-        reached = [memory[name][cut_off] for name in columns.next_of_critic]
-        next_values[cut_off] = self.of_states(reached, reached_carries)
+        reached = [torch.as_tensor(memory.read(name, entries)) for name in columns.next_of_critic]
+        next_values.view(-1).index_copy_(
+            0, like(entries, values), self.of_states(reached, reached_carries)
+        )
         return Predictions(values, next_values, carries)
 
     def of_states(self, seen: Sequence[Tensor], carries: Tensor | None = None) -> Tensor:
@@ -82,10 +86,11 @@ class ValuePredictor:
         if carries is None and is_recurrent(self._critic):
             carries = self.carry.new_zeros(total, self.carry.shape[1])
         size = self._rows if total <= self._rows else self._chunk
-        order = like(np.arange(math.ceil(total / size) * size) % total, seen[0])
-        chunks = map_arrays(
-            lambda x: x.index_select(0, order).unflatten(0, (-1, size)), (seen, carries)
-        )
+        chunks = seen, carries
+        if total % size:
+            order = np.arange(math.ceil(total / size) * size) % total
+            chunks = map_arrays(lambda x: take(x, order), chunks)
+        chunks = map_arrays(lambda x: x.reshape(-1, size, *x.shape[1:]), chunks)
         return self._compiled_values.scan(*chunks)["value"].flatten()[:total]
 
     @torch.no_grad()

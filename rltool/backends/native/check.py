@@ -126,4 +126,6 @@ class _Jitter(OperationObserver):
     def _disturbed(self, x: Any) -> Any:
         if not isinstance(x, Tensor) or not x.is_floating_point():
             return x
-        return x * (1 + self._size * torch.randn(x.shape, generator=self._generator))
+        # In place, since a minibatch of images is large.
+        noise = torch.empty_like(x).normal_(generator=self._generator)
+        return noise.mul_(self._size).add_(1).mul_(x)

@@ -59,10 +59,17 @@ class Program:
         stacked = [np.ascontiguousarray(stack) for stack in stacked]
         results = [np.empty((length, *output.shape), output.dtype) for output in self.outputs]
         self._many[1] = length
-        self._many[6::3] = [stack.ctypes.data for stack in (*stacked, *results)]
+        self._many[6::3] = [*map(_address_of, (*stacked, *results))]
         if self._execute(self._many):
             raise IndexError(BAD_INDEX)
         return results
+
+
+def _address_of(array: np.ndarray) -> int:
+    """`array.ctypes` alone takes several times as long."""
+    if array.flags.writeable and array.size:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return array.ctypes.data
 
 
 def words_of(words: list[int]) -> Any:

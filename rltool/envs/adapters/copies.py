@@ -80,7 +80,10 @@ class Copies:
     def step(
         self, action: np.ndarray, reached: Observation, rewards: np.ndarray
     ) -> tuple[Infos, dict[int, End]]:
-        actions = self._actions.decode_rows(action[self._first_row : self.rows.stop])
+        own = (
+            action if len(action) == len(self._steps) else action[self._first_row : self.rows.stop]
+        )
+        actions = self._actions.decode_rows(own)
         return self.take(map(operator.call, self._steps, actions), reached, rewards)
 
     def take(
@@ -118,7 +121,9 @@ class Copies:
                 last_steps[row] = bool(terminated), bool(truncated), numbers_in(info)
                 stepped[row] = dict(info)  # The reset may clear it.
         self.info = result[4]
-        ends = {}
+        ends: dict[int, End] = {}
+        if not last_steps:
+            return infos, ends
         for row, last in last_steps.items():
             if row in infos:
                 infos[row] = copy.deepcopy(infos[row])  # before the reset can change it
