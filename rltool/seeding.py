@@ -61,6 +61,7 @@ class RandomBlocks:
     """Hands out random arrays of one shape, drawn many at a time to save calls."""
 
     _NUMBERS_PER_BLOCK = 16_384
+    _used: int
 
     def __init__(self, generator: np.random.Generator, draw: Draw, shape: tuple[int, ...]) -> None:
         self._generator = generator

@@ -52,7 +52,7 @@ def discover_vocabulary() -> Vocabulary:
             keys = keys or _of_constructor(option["_target_"], f"{section}.")
             own = {key: values for key, values in keys.items() if key.startswith(f"{section}.")}
             by_class.setdefault(spell(option["_target_"]), {}).update(own)
-    run_keys = _of_dataclass(RunSettings, "") | {"device": ["auto", "cpu", "cuda"]}
+    run_keys = _of_dataclass(RunSettings, "") | {"device": ["auto", "cpu", "cuda", "mps"]}
     top_level = {key: run_keys[key] for key in _TOP_LEVEL}
     return Vocabulary([*gymnasium.registry], top_level, by_class, by_agent)
 

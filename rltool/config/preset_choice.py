@@ -49,7 +49,12 @@ def _first_for(agents: Iterable[object], composition: Composition, catalog: Cata
         return None
     name = composition.config.env.id.rpartition(":")[2]  # of file.py:Name and package:Id
     # From the most particular: the user's env file, the env, and a namespace such as ALE.
-    envs = [name, name.rpartition("/")[0] or name, *["ALE"] * is_atari_name(name)]
+    envs = [
+        name,
+        name.removeprefix("compiled/"),
+        name.rpartition("/")[0] or name,
+        *["ALE"] * is_atari_name(name),
+    ]
     if (option := composition.options["env"]) and not catalog.is_packaged(f"env/{option}"):
         envs.insert(0, option)
     presets = (f"{agent}/{env}" for agent in agents for env in envs)

@@ -54,7 +54,8 @@ class NativeLoop(ChainedLoop):
         self.threads = threads
 
     def run(self, n_steps: int, deadline: Deadline) -> list[Episode]:
-        env, actor, taken, episodes = self._env, self._agent.actor, 0, []
+        env, actor, taken = self._env, self._agent.actor, 0
+        episodes: list[Episode] = []
         self._load()
         while taken < n_steps:
             if deadline.at and taken and deadline.has_passed():

@@ -19,7 +19,8 @@ from tests.resume.test_exact import CASES, config_of
 # A table stays on the CPU.
 ON_A_GPU = [name for name in CASES if name not in ("q_learning", "sarsa")]
 _BY_AGENT = {CASES[name]["agent"]["_target_"]: name for name in reversed(ON_A_GPU)}
-QUICK = [*_BY_AGENT.values(), "ppo cnn"]
+EACH_AGENT = [*_BY_AGENT.values(), "ppo cnn"]
+QUICK = ["ppo cnn", "dqn prioritized", "sac", "pqn gru", "bc"]
 SIMULATOR = {"id": "tests.gpu.simulator:Simulator", "num_envs": 2}
 
 
@@ -51,7 +52,7 @@ def test_every_agent_trains_resumes_and_is_evaluated(gpu, name, backend, tmp_pat
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("name", EACH_AGENT)
 def test_every_agent_is_exported_from_a_gpu(gpu, name, tmp_path):
     train(config_of(name, tmp_path / "run", device="cuda", backend="auto"))
     whom = ["agent=left"] * (name in ("ippo", "mappo"))
@@ -66,7 +67,7 @@ def test_every_agent_is_exported_from_a_gpu(gpu, name, tmp_path):
     "name",
     [
         pytest.param(name, marks=[pytest.mark.slow] * (name not in ("ppo cnn", "xqc")))
-        for name in QUICK
+        for name in EACH_AGENT
     ],
 )
 def test_apples_gpu_gets_no_float64(name, tmp_path):
@@ -80,7 +81,7 @@ def test_apples_gpu_gets_no_float64(name, tmp_path):
     [
         ({"backend": "auto"}, "cuda:0"),
         ({"backend": "auto", "device": "cpu"}, "cpu"),
-        ({"backend": "eager", "device": "cpu"}, "cpu"),
+        pytest.param({"backend": "eager", "device": "cpu"}, "cpu", marks=pytest.mark.slow),
         ({"backend": "native"}, "cpu"),
     ],
 )
@@ -93,6 +94,7 @@ def test_the_policy_follows_a_gpu_env_and_its_actions_always_do(gpu, options, de
     assert rltool.load_policy(tmp_path / "whole").sample([0, 0]).shape == (1,)
 
 
+@pytest.mark.slow
 def test_a_baseline_and_a_check_play_a_gpu_env(gpu, capsys):
     assert main(["eval", "policy=random", f"env={SIMULATOR['id']}", "episodes=2"]) == 0
     assert main(["check", f"env={SIMULATOR['id']}"]) == 0

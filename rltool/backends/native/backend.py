@@ -148,7 +148,7 @@ class NativeStep:
     def program_for(self, *arrays: Array) -> Program | None:
         """What a call with such arguments would run, or None where that is PyTorch."""
         route = self._add_route(tuple(map(_form_of, arrays)), arrays)
-        return route and route.program
+        return route.program if route else None
 
     def _add_route(self, key: tuple[Any, ...], arrays: Sequence[Array]) -> _Route | None:
         """Captures the function, unless a program has met these arguments as other kinds."""

@@ -68,7 +68,7 @@ class Program:
 def _address_of(array: np.ndarray) -> int:
     """`array.ctypes` alone takes several times as long."""
     if array.flags.writeable and array.size:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     return array.ctypes.data
 
 

@@ -70,7 +70,7 @@ class CompiledEnvs(SerialEnvs):
         self.terminated, self.truncated, self.begins = np.zeros((3, rows), bool)
         self.totals, self.faults = np.zeros(rows), np.zeros(rows, np.int64)
         self._elapsed, self._most_steps, self._addresses = np.zeros((3, rows), np.int64)
-        self._limits = [
+        self._limits: list[Any] = [
             next((x for x in layers_of(env) if type(x) is TimeLimit), None) for env in self.envs
         ]
         self._copies_at_work = self._bare()
@@ -158,7 +158,7 @@ class CompiledEnvs(SerialEnvs):
         self._steps += 1
         self._guarded(self._raise_fault, None)
         reached = self.reached_with_mask
-        self._check_step(RawStep(self.following, reached, self.rewards, *[self._none] * 2, {}))
+        self._check_step(RawStep(self.following, reached, self.rewards, self._none, self._none, {}))
 
     def _raise_fault(self, _: None) -> None:
         for row, fault in enumerate(self.faults.tolist()):

@@ -88,4 +88,4 @@ class Fields:
     def _field(self, name: str) -> np.ndarray:
         if name not in (names := self._records.dtype.names):
             raise AttributeError(f"There is no field {name}, only {', '.join(names)}.")
-        return self._records[name]  # type: ignore[no-any-return]
+        return self._records[name]

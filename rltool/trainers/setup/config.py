@@ -49,9 +49,9 @@ class RunSettings(AgentSections):
     seed: Natural = 0
     """Every random stream of the run derives from it."""
     device: str = "auto"
-    """auto, cpu, cuda or cuda:N. auto takes a GPU for large or convolutional networks only."""
+    """auto, cpu, cuda, cuda:N or mps. auto takes the env's GPU, or one for a heavy network."""
     backend: Literal["auto", "eager", "native", "cuda_graph"] = "auto"
-    """What runs the networks. auto takes native where it can."""
+    """What runs the networks. auto takes native on the CPU and cuda_graph on a GPU, if it can."""
     precision: Precision = "float32"
     """bfloat16 rounds the convolutions and large products of learning, on CPUs that have it."""
     threads: Count | None = None

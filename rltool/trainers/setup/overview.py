@@ -11,6 +11,7 @@ from rltool.agents import IPPO, Agent
 from rltool.agents.base.learner import Learner
 from rltool.backends.threads import kernel_threads
 from rltool.envs import EnvSettings
+from rltool.envs.compiled.batch import CompiledEnvs
 from rltool.envs.games.opponents import SELF
 from rltool.envs.groups import SOLE_AGENT, Group, describe_spaces
 from rltool.envs.workers.spread import SpreadEnvs
@@ -67,6 +68,11 @@ def _env(env: Any, settings: EnvSettings, agent: Learner) -> str:
     vectorization = "" if settings.vectorization == "auto" else f" ({settings.vectorization})"
     if isinstance(env, SpreadEnvs) and env.processes > 1:
         vectorization = f" in {env.processes} processes"
+    if isinstance(env, CompiledEnvs):
+        obstacle = env.why_not_native()
+        vectorization = (
+            f", compiled, but stepped from Python for {obstacle}" if obstacle else ", compiled"
+        )
     ranks = f" on each of {agent.ranks.count} ranks" if agent.ranks.count > 1 else ""
     return f"{env.num_envs} x {name}{vectorization}{wrappers}{ranks}"
 
