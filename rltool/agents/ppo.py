@@ -4,7 +4,6 @@ As in the authors' code but not the paper: orthogonal initial weights, advantage
 each minibatch, a clipped gradient, and optional value clipping. The KL stop looks at whole epochs.
 """
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -72,11 +71,6 @@ class PPO(OnPolicyAgent):
             raise UsageError(
                 "agent.minibatches and agent.batch_size each fix the other. Set one to null."
             )
-
-    def usual_batch_size(self, rollout: int) -> int:
-        if count := self.settings.minibatches:
-            return math.ceil(rollout / count)
-        return super().usual_batch_size(rollout)
 
     def __init__(
         self, observation_space: "Space[Any]", action_space: "Space[Any]", **options: Any

@@ -105,7 +105,7 @@ def test_only_flags_are_not_float32(name, of_the_space):
 def test_whole_numbers_that_float32_would_confuse_are_refused(tmp_path):
     policy = make_policy(spaces.Discrete(3, start=2**24), OFFSET, models.QHead)
     with pytest.raises(UsageError, match="inputs=space"):
-        export_policy(policy, tmp_path / "p.onnx", {})
+        export_policy(policy, tmp_path / "p.onnx", {}, inputs="float32")
 
 
 @pytest.fixture(scope="module")

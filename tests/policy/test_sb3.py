@@ -111,7 +111,7 @@ def test_its_export_acts_as_predict_does(name):
     inputs = (
         {f"obs.{key}": batch[key] for key in batch} if "dials" in str(batch) else {"obs": batch}
     )
-    found = open_onnx("p.onnx").run(None, {key: np.float32(x) for key, x in inputs.items()})[0]
+    found = open_onnx("p.onnx").run(None, inputs)[0]
     np.testing.assert_allclose(found, predict(batch, deterministic=True), atol=4e-3)
 
 

@@ -85,11 +85,16 @@ class RolloutAgent(Agent):
         self.learn_step = self.settings.learn_step or size or self.usual_learn_step(self.num_envs)
         self.set_memory(self.learn_step)
         if self.smallest_usual_batch and self.settings.batch_size is None:
-            usual = self.usual_batch_size(self.learn_step * self.num_envs)
+            rollout, count = (
+                self.learn_step * self.num_envs,
+                getattr(self.settings, "minibatches", 0),
+            )
+            usual = math.ceil(rollout / count) if count else self.usual_batch_size(rollout)
             self.settings = replace(self.settings, batch_size=usual)
 
-    def usual_batch_size(self, rollout: int) -> int:
-        return max(self.smallest_usual_batch, math.ceil(rollout / _MOST_USUAL_MINIBATCHES))
+    @classmethod
+    def usual_batch_size(cls, rollout: int) -> int:
+        return max(cls.smallest_usual_batch, math.ceil(rollout / _MOST_USUAL_MINIBATCHES))
 
     def _build_networks(self, head: Head) -> None:
         self.set_policy(head)

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from rltool.agents import IPPO
+from rltool.agents import IPPO, PPO
 from rltool.agents.base.components import KINDS
 from rltool.agents.base.learner import shipped
 from rltool.envs import EnvSettings, canonical_env_id, make_env
@@ -125,11 +125,26 @@ def complete_config(config: Mapping[str, Any], made: Any = None) -> dict[str, An
             with _errors_located(name):
                 choice.complete_components(groups, can_judge)
     described = {name: choice.describe() for name, choice in choices.items()}
+    if groups is not None and env.num_envs and not _is_unresolved([described, complete["env"]]):
+        players = max(len(group.members) for group in groups)
+        for name, choice in choices.items():
+            rows = (choice.entry.scope or env.num_envs) * players
+            _state_smallest_batch(choice.agent_class, described[name]["agent"], rows)
     if run.agents:
         return complete | {"agent": {}, "agents": described}
     return {
         key: value for key, value in (complete | described[""]).items() if key not in _OF_SEVERAL
     }
+
+
+def _state_smallest_batch(agent_class: Any, settings: dict[str, Any], rows: int) -> None:
+    """Where the rollout calls for no more, a config names it, as those of all releases do."""
+    learner = PPO if issubclass(agent_class, IPPO) else agent_class
+    smallest = getattr(learner, "smallest_usual_batch", 0)
+    if smallest and not (settings.get("batch_size") or settings.get("minibatches")):
+        rollout = rows * (settings.get("learn_step") or learner.usual_learn_step(rows))
+        if learner.usual_batch_size(rollout) == smallest:
+            settings["batch_size"] = smallest
 
 
 def _choices(run: RunSettings) -> dict[str, AgentChoice]:
