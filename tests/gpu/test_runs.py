@@ -92,7 +92,9 @@ def test_the_policy_follows_a_gpu_env_and_its_actions_always_do(gpu, options, de
     train({"resume": cut_short(tmp_path / "whole", tmp_path / "cut")})
     assert_same_run(tmp_path / "cut", tmp_path / "whole")
     assert evaluate_checkpoint(tmp_path / "whole", episodes=2).mean_return == 6
-    assert rltool.load_policy(tmp_path / "whole").sample([0, 0]).shape == (1,)
+    policy = rltool.load_policy(tmp_path / "whole")
+    assert rltool.evaluate(policy, SIMULATOR["id"], episodes=1).mean_return == 6
+    assert policy.sample([0, 0]).shape == (1,)
 
 
 @pytest.mark.slow

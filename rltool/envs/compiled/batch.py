@@ -12,6 +12,7 @@ from rltool.envs.adapters.attributes import layers_of
 from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.compiled import records
 from rltool.envs.compiled.env import CompiledEnv
+from rltool.envs.faults import culprit
 from rltool.envs.infos import Reading, numbers_in
 from rltool.envs.results import read_reward
 from rltool.envs.signals import MASK_KEY
@@ -169,8 +170,10 @@ class CompiledEnvs(SerialEnvs):
             with in_row(row):
                 read_reward(self.rewards[row])
 
-    def _copies(self) -> Sequence[Any]:
-        return self._bare()
+    def _culprit(self, error: BaseException) -> str:
+        """A native step's fault is raised past the wrappers."""
+        named = culprit(error, self._bare())
+        return super()._culprit(error) if named == "the env" else named
 
 
 def _output(state: np.ndarray, name: str, reached: np.ndarray, following: np.ndarray | None) -> Any:

@@ -121,8 +121,9 @@ class SpreadEnvs(SerialEnvs):
             if news := worker.answer():
                 infos |= news[0]
                 ends |= news[1]
-        if self._balance and self._balance.changes_after(began, own_done, time.perf_counter()):
-            self._move_copies(self._balance)
+        balance = None if self.step_timeout_s else self._balance  # A move could run out of time.
+        if balance and balance.changes_after(began, own_done, time.perf_counter()):
+            self._move_copies(balance)
         return infos, ends
 
     def _move_copies(self, balance: Balance) -> None:

@@ -1,6 +1,7 @@
 """What can be judged: a stored policy, a loaded one, a rule or chance. Each finds its own env."""
 
 import os
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -86,10 +87,12 @@ class Loaded(Contestant):
 
     def player(self, env: BatchedEnv, view: EnvView) -> Player:
         """The env gets the very actions that `load_policy` would give."""
-        policies = by_agent(self._policy)
-        device = torch.device(env.device)
-        backend = choose_backend("auto", device, *(each.to(device) for each in policies.values()))
-        players = Players(assign_rows(self._policy, backend, env), env)
+        policies, device = by_agent(self._policy), torch.device(env.device)
+        if any(next(each.parameters()).device != device for each in policies.values()):
+            # The caller goes on with its own, where they are.
+            policies = {name: each.to(device) for name, each in copy.deepcopy(policies).items()}
+        backend = choose_backend("auto", device, *policies.values())
+        players = Players(assign_rows(policies, backend, env), env)
         for name, policy in policies.items():
             group = env.places[name].group
             check_same_bounds(policy.actions.layout, env.groups[group].actions)
