@@ -1,7 +1,7 @@
 """What can be judged: a stored policy, a loaded one, a rule or chance. Each finds its own env."""
 
-import os
 import copy
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
