@@ -48,7 +48,7 @@ class Sources:
         return None
 
     def _add_twin(self, function: FunctionType) -> None:
-        code, names = function.__code__, {"__builtins__": function.__builtins__}  # type: ignore[attr-defined]
+        code, names = function.__code__, {"__builtins__": function.__globals__["__builtins__"]}
         cells = tuple(CellType() for _ in code.co_freevars)
         twin = FunctionType(code, names, function.__name__, function.__defaults__, cells)
         self.twins[function] = njit(twin, boundscheck=True, error_model="numpy")
