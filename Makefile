@@ -32,6 +32,7 @@ lint: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/generate.py
+	$(BIN)/python -m docs.api
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/run.py $(ARGS)

@@ -17,7 +17,7 @@ from venvs import ROOT
 PAGE = ROOT / "docs" / "results.md"
 # Each takes its folder of runs, and returns its part of the page.
 SECTIONS = {name: partial(matrix.section, name) for name in matrix.SWEEPS} | {
-    f"defaults-{agent}": partial(defaults.section, agent) for agent in defaults.TRIALS
+    f"defaults-{name}": partial(defaults.section, name) for name in defaults.TRIALS
 }
 SECTIONS |= {"xqc-mujoco": xqc.mujoco_section, "xqc-dm-control": xqc.dm_control_section}
 SECTIONS |= {

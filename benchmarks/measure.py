@@ -105,7 +105,7 @@ def mean_return(checkpoint: str, episodes: int) -> float:
 
 def _measure_rltool(work: Workload, seed: int, device: str) -> Row:
     arguments = [*arguments_for(work), f"seed={seed}", f"device={device}"]
-
+    arguments += ["backend=cuda_graph"] * (device == "cuda")
     row = train_rltool(arguments, episodes=work.episodes)
     if not work.updates <= row["updates"] <= work.most_updates:
         raise SystemExit(

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tomllib
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import distributions, version
 from pathlib import Path
 
@@ -46,6 +47,14 @@ class Venv:
             for name in self.reported
             for each in distributions(name=name, path=path)
         }
+
+
+@cache
+def install_tasks() -> None:
+    """The packages of other people's envs, for rltool and for its peers alike."""
+    for python in (sys.executable, str(TORCH.python())):
+        command = [python, "-m", "pip", "install", "--quiet", "--group", "tasks"]
+        subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
 
 
 TORCH = Venv("peers", ("stable-baselines3", "sb3-contrib", "skrl"), COMMON_PACKAGES)

@@ -9,7 +9,7 @@ import torch
 from rltool.errors import UsageError
 from rltool.settings import Count, Fraction, Positive, checked
 
-__all__ = ["Constant", "Cosine", "KLAdaptive", "Linear", "Scheduler", "TorchScheduler"]
+__all__ = ["Constant", "Cosine", "KLAdaptive", "Linear", "Scheduler", "Settling", "TorchScheduler"]
 
 
 class Scheduler:
@@ -58,6 +58,27 @@ class Cosine(Linear):
 
     def _share_left(self, progress: float) -> float:
         return (1 + math.cos(math.pi * progress)) / 2
+
+
+class Settling(Linear):
+    """Stays as set for the share `hold` of the run, and then falls to 0 in a straight line.
+
+    The policy so ends on about its best. In a loop that has no budget, or goes on past it, the rate
+    is as set.
+    """
+
+    @checked
+    def __init__(self, hold: Fraction = 0.5) -> None:
+        super().__init__()
+        self._hold = hold
+
+    def advance(self, timesteps: int, budget: int | None) -> None:
+        self.rate = self.initial_rate
+        if budget is not None and timesteps < budget:
+            super().advance(timesteps, budget)
+
+    def _share_left(self, progress: float) -> float:
+        return 1.0 if progress <= self._hold else (1 - progress) / (1 - self._hold)
 
 
 class KLAdaptive(Scheduler):

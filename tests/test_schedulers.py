@@ -3,7 +3,7 @@ import torch
 from torch.optim import lr_scheduler
 
 from rltool.errors import UsageError
-from rltool.schedulers import Constant, Cosine, KLAdaptive, Linear
+from rltool.schedulers import Constant, Cosine, KLAdaptive, Linear, Settling
 from tests.agents.kit import learn_rounds, small_agent
 from tests.envs.fakes import Echo
 
@@ -26,6 +26,9 @@ def rates(scheduler, rounds=4):
         (Constant, [1, 1, 1, 1]),
         (Linear, [1, 0.75, 0.5, 0.25]),
         (Linear(final_factor=0.5, timesteps=64), [1, 0.75, 0.5, 0.5]),
+        (Settling, [1, 1, 1, 0.5]),
+        (Settling(hold=0.2), [1, 0.9375, 0.625, 0.3125]),
+        (Settling(hold=1), [1, 1, 1, 1]),
         (Cosine, [1, 0.853553, 0.5, 0.146447]),
         ({"_target_": lr_scheduler.StepLR, "step_size": 2, "gamma": 0.1}, [1, 1, 0.1, 0.1]),
         (
@@ -36,6 +39,10 @@ def rates(scheduler, rounds=4):
 )
 def test_rates(scheduler, expected):
     assert rates(scheduler) == pytest.approx(expected, rel=1e-5)
+
+
+def test_by_default_a_loop_that_goes_on_past_the_budget_still_learns():
+    assert rates(None, rounds=6) == pytest.approx([1, 1, 1, 0.5, 1, 1])
 
 
 @pytest.mark.parametrize(

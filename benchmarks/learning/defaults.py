@@ -1,67 +1,65 @@
 """rltool's defaults beside Stable-Baselines3's, on tasks that played no part in choosing them."""
 
+import json
 from pathlib import Path
 from statistics import fmean, variance
 from typing import NamedTuple
 
-from learning import peer, tasks
-from learning.sweeps import compare, provenance, seeds, sweep
+from learning import peer, user_tasks
+from learning.sweeps import Group, compare, provenance, seeds, sweep
+from results import Row
 from tables import mean_and_each, table
+from venvs import install_tasks
 
-SEEDS = 3
-# The games' episodes are short, and their returns are largely luck.
-EPISODES = {"games": 500, "physics": 30}
+SEEDS, EPISODES = 3, 30
+DISCRETE = """Pallets Queues Thermostat Maintenance Cargo
+    Highway MiniGridEmpty MiniGridLavaGap MiniGridObstacles HigherLower"""
+CONTINUOUS = """Warehouse Battery Tanks Fares Drone
+    BallInCup FingerSpin PointMass ReacherEasy WalkerStand"""
+_MOST_TIMESTEPS = {"Highway": 12_000}  # It takes about a hundred steps a second.
 
 
 class Trial(NamedTuple):
+    agent: str
+    peer: str
+    tasks: str
     timesteps: int
-    games: str
-    physics: str
 
 
-_WALKERS = "BipedalWalker-v3 Swimmer-v5 Walker2d-v5 Ant-v5"
-_ARMS = "InvertedDoublePendulum-v5 Reacher-v5 Pusher-v5"
 TRIALS = {
-    "ppo": Trial(100_000, "Blackjack FrozenLake8x8-v1 Taxi-v4", f"{_ARMS} {_WALKERS}"),
-    "dqn": Trial(
-        50_000,
-        "Blackjack CliffWalking FrozenLake-v1 FrozenLake8x8-v1 Taxi-v4",
-        "DiscreteInvertedPendulum DiscreteDoublePendulum DiscreteReacher DiscreteSwimmer "
-        "DiscreteBipedalWalker",
-    ),
-    "sac": Trial(
-        10_000, "", f"InvertedPendulum-v5 {_ARMS} {_WALKERS} Humanoid-v5 HumanoidStandup-v5"
-    ),
+    "ppo-discrete": Trial("ppo", "ppo", DISCRETE, 100_000),
+    "ppo-continuous": Trial("ppo", "ppo", CONTINUOUS, 100_000),
+    "replay-discrete": Trial("rainbow", "dqn", DISCRETE, 30_000),
+    "replay-continuous": Trial("xqc", "sac", CONTINUOUS, 15_000),
 }
 
 
-def section(agent: str, folder: Path) -> str:
-    trial, peer_runs = TRIALS[agent], {}
-    for kind, episodes in EPISODES.items():
-        if names := getattr(trial, kind).split():
-            words = [f"agent={agent}", f"env={','.join(map(_as_typed, names))}", "preset=none"]
-            # Stable-Baselines3 would not see Taxi's masks.
-            words += ["env.action_masks=false", f"trainer.timesteps={trial.timesteps}"]
-            sweep(folder / "rltool" / kind, words, SEEDS, episodes)
-            run = {"agent": agent, "timesteps": trial.timesteps, "episodes": episodes}
-            for name in names:
-                peer_runs[name] = [run | {"task": name, "seed": seed} for seed in seeds(SEEDS)]
-    ours = {group.env: group.scores for group in compare(folder / "rltool")}
-    return report(agent, ours, peer.scores("peers.defaults:final_return", peer_runs, folder))
+def section(name: str, folder: Path) -> str:
+    install_tasks()
+    trial, peer_runs = TRIALS[name], {}
+    for task in trial.tasks.split():
+        timesteps = min(trial.timesteps, _MOST_TIMESTEPS.get(task, trial.timesteps))
+        module = "user_tasks" if hasattr(user_tasks, task) else "packaged_tasks"
+        words = [f"agent={trial.agent}", f"env=benchmarks/learning/{module}.py:{task}"]
+        sweep(folder / "rltool" / task, [*words, f"trainer.timesteps={timesteps}"], SEEDS, EPISODES)
+        run = {"agent": trial.peer, "module": module, "task": task, "timesteps": timesteps}
+        peer_runs[task] = [run | {"episodes": EPISODES, "seed": seed} for seed in seeds(SEEDS)]
+    ours = {group.env: group for group in compare(folder / "rltool")}
+    return report(ours, peer.scores("peers.defaults:final_return", peer_runs, folder))
 
 
-def report(agent: str, ours: dict[str, list[float]], theirs: dict[str, list[float]]) -> str:
-    verdicts = {task: verdict(ours[task], scores) for task, scores in theirs.items()}
-    lines = [
-        [task, mean_and_each(ours[task]), mean_and_each(theirs[task]), verdicts[task]]
-        for task in theirs
-    ]
-    ahead, level, behind = map([*verdicts.values()].count, ("ahead", "level", "behind"))
-    legend = (
-        f"After {TRIALS[agent].timesteps:,} steps, rltool's {agent.upper()} is ahead on {ahead}, "
-        f"level on {level} and behind on {behind}. {provenance()}"
-    )
-    return table(["Task"], ["rltool", "Stable-Baselines3", "rltool is"], lines, legend)
+def report(ours: dict[str, Group], theirs: dict[str, list[Row]]) -> str:
+    lines = []
+    for task, runs in theirs.items():
+        own, scores = ours[task], [run["return"] for run in runs]
+        summaries = [json.loads((run / "summary.json").read_text()) for run in own.runs]
+        seconds = (f"{fmean(x['train_s'] for x in each):.0f}" for each in (summaries, runs))
+        both = map(mean_and_each, (own.scores, scores))
+        lines.append([task, f"{own.timesteps:,}", *both, verdict(own.scores, scores), *seconds])
+    ahead, level, behind = map([line[4] for line in lines].count, ("ahead", "level", "behind"))
+    legend = f"rltool is ahead on {ahead}, level on {level} and behind on {behind}. {provenance()}"
+    figures = ["Steps", "rltool", "Stable-Baselines3", "rltool is", "Its seconds", "SB3's"]
+    return table(["Task"], figures, lines, legend)
 
 
 def verdict(ours: list[float], theirs: list[float]) -> str:
@@ -71,7 +69,3 @@ def verdict(ours: list[float], theirs: list[float]) -> str:
     if abs(lead) <= error:
         return "level"
     return "ahead" if lead > 0 else "behind"
-
-
-def _as_typed(task: str) -> str:
-    return f"benchmarks/learning/tasks.py:{task}" if hasattr(tasks, task) else task

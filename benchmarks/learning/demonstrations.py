@@ -9,7 +9,7 @@ from learning.sweeps import compare, provenance, rltool, seeds, sweep
 from tables import score, short_count, table
 
 SEEDS = 3
-_TASKS = "benchmarks/learning/tasks.py"
+_RULES = "benchmarks/learning/rules.py"
 
 
 class Task(NamedTuple):
@@ -22,13 +22,13 @@ class Task(NamedTuple):
 
 CARRIED_ON = [
     Task("examples/inventory.py:Shop", "examples/inventory.py:rule", "ppo", 100_000),
-    Task("Pendulum-v1", f"{_TASKS}:pump", "sac", 12_000),
-    Task("Pendulum-v1", f"{_TASKS}:pump", "xqc", 12_000, "iql"),
+    Task("Pendulum-v1", f"{_RULES}:pump", "sac", 12_000),
+    Task("Pendulum-v1", f"{_RULES}:pump", "xqc", 12_000, "iql"),
 ]
 # With the return that counts as solved.
 SPARSE = {
-    Task("MountainCar-v0", f"{_TASKS}:swing", "dqn", 120_000): -130,
-    Task("MountainCarContinuous-v0", f"{_TASKS}:swing_smoothly", "xqc", 30_000): 90,
+    Task("MountainCar-v0", f"{_RULES}:swing", "dqn", 120_000): -130,
+    Task("MountainCarContinuous-v0", f"{_RULES}:swing_smoothly", "xqc", 30_000): 90,
 }
 
 

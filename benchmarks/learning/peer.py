@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
+from typing import Any
 
 from machine import usable_cores
 from processes import call
@@ -9,7 +10,7 @@ from results import Results, Row
 from venvs import TORCH
 
 
-def scores(function: str, runs: dict[str, list[Row]], folder: Path) -> dict[str, list[float]]:
+def scores(function: str, runs: dict[str, list[Row]], folder: Path) -> dict[str, list[Any]]:
     """What `function` returns for each run's keywords. Those that `folder` holds are not redone."""
     results = Results(folder / "sb3.jsonl")
     missing = [run for group in runs.values() for run in group if not results.find(**run)]

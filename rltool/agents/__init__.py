@@ -2,7 +2,8 @@
 
 from rltool.agents.a2c import A2C
 from rltool.agents.amp import AMP
-from rltool.agents.base.agent import Agent, AgentSettings
+from rltool.agents.base.agent import Agent
+from rltool.agents.base.assembly import AgentSettings
 from rltool.agents.base.critics import Critics
 from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings, Transitions
 from rltool.agents.base.offline import OfflineAgent, OfflineSettings

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from rltool.agents.base.agent import AgentSettings
+from rltool.agents.base.assembly import AgentSettings
 from rltool.agents.base.minibatches import Minibatches
 from rltool.agents.base.rollout import RolloutAgent
 from rltool.functional import discounted_sums, masked_mean
@@ -44,6 +44,7 @@ class Steps(NamedTuple):
 
 class CEM(RolloutAgent):
     Settings = CEMSettings
+    gains_from_staggering = False  # It learns from whole episodes.
     settings: CEMSettings
 
     def __init__(

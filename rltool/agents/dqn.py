@@ -71,6 +71,7 @@ class DQN(OffPolicyAgent):
         return cls.usual_components() | {
             "model": usual_model(observations, hidden=[128, 128], activation="relu"),
             "noise": {"_target_": "rltool.noises.EpsilonGreedy"},
+            "scheduler": {"_target_": "rltool.schedulers.Settling"},
         }
 
     @classmethod

@@ -63,6 +63,12 @@ class PPO(OnPolicyAgent):
     may_wait = False  # In a team, it is asked for actions when it is not its turn.
 
     @classmethod
+    def default_components(cls, observations: Layout) -> dict[str, Any]:
+        return super().default_components(observations) | {
+            "scheduler": {"_target_": "rltool.schedulers.Settling"}
+        }
+
+    @classmethod
     def check(
         cls, settings: Any, components: Components, observations: Layout, actions: ActionCodec
     ) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from rltool.agents.base.agent import AgentSettings
+from rltool.agents.base.assembly import AgentSettings
 from rltool.agents.base.components import Components, check_noise, usual_model
 from rltool.agents.base.rollout import RolloutAgent
 from rltool.agents.base.values import ValuePredictor

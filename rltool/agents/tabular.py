@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltool.agents.base.agent import Agent, AgentSettings, Store
+from rltool.agents.base.agent import Agent, Store
+from rltool.agents.base.assembly import AgentSettings
 from rltool.agents.base.components import Components, check_noise, is_a
 from rltool.arrays import Array, Observation, to_numpy, true_rows
 from rltool.errors import UsageError

@@ -25,8 +25,6 @@ def make_backend(name: str, device: torch.device, obstacle: str | None = None) -
             cause = obstacle or f"the device is {device}, and it needs a GPU"
             raise UsageError(f"backend=cuda_graph cannot run: {cause}. Use backend=auto or eager.")
         return CudaGraphBackend(device)
-    if name == "auto" and obstacle is None and device.type == "cuda":
-        return CudaGraphBackend(device, strict=False)
     if obstacle is None and device.type != "cpu":
         obstacle = f"the device is {device}, and native kernels run on the CPU"
     if name == "native" and obstacle is not None:

@@ -2,7 +2,6 @@
 
 import gc
 import inspect
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,8 +11,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from rltool.backends.base import Backend, Function
-from rltool.errors import UsageError
+from rltool.backends.base import Function
 
 READS_BACK = "reads a tensor's value back into Python"
 CHANGES_ARGUMENT = "changes one of its arguments in place"
@@ -21,31 +19,6 @@ CHANGES_ARGUMENT = "changes one of its arguments in place"
 
 class CaptureError(Exception):
     """Why a function cannot be captured, as a clause that follows the function's name."""
-
-
-class CapturingBackend(Backend):
-    """Unless it is `strict`, a function that cannot be captured runs in PyTorch."""
-
-    kind: str
-
-    def __init__(self, reason: str, strict: bool) -> None:
-        self.reason, self._strict = reason, strict
-        self._captured = self._fell_back = False
-
-    @property
-    def name(self) -> str:
-        if not self._fell_back:
-            return self.kind
-        return f"{self.kind}+eager" if self._captured else "eager"
-
-    def _fall_back(self, function: Function, error: CaptureError) -> None:
-        cause = f"{name_of(function)} {error}"
-        if self._strict:
-            raise UsageError(
-                f"backend={self.kind} cannot run: {cause}. Use backend=auto or eager."
-            ) from None
-        logging.getLogger("rltool").warning("Falling back to eager PyTorch: %s.", cause)
-        self.reason, self._fell_back = cause, True
 
 
 @contextmanager

@@ -8,15 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rltool.backends.base import Function, Outputs, names_of, packed, values_of
-from rltool.backends.capturing import (
-    Addresses,
-    CaptureError,
-    CapturingBackend,
-    garbage_collector_paused,
-)
+from rltool.backends.base import Backend, Function, Outputs, names_of, packed, values_of
+from rltool.backends.capturing import Addresses, CaptureError, garbage_collector_paused, name_of
 from rltool.backends.eager import EagerStep
 from rltool.backends.trial_call import try_call
+from rltool.errors import UsageError
 
 _WARM_UPS = 3  # in which cuBLAS and cuDNN make their handles and choose their algorithms
 
@@ -25,48 +21,40 @@ _capturing = threading.Lock()  # beginning a capture synchronizes the GPU, which
 Replay = Callable[[], None]
 
 
-class CudaGraphBackend(CapturingBackend):
-    kind = "cuda_graph"
+class CudaGraphBackend(Backend):
+    name = "cuda_graph"
+    reason = "as asked"
 
-    def __init__(self, device: torch.device, strict: bool = True) -> None:
-        super().__init__("as asked" if strict else "replayed graphs", strict)
+    def __init__(self, device: torch.device) -> None:
         self._device = device
 
     def compile_flat(self, function: Function) -> EagerStep:
-        return EagerStep(Graphs(function, self), self._device)
-
-    def capture(self, function: Function, tensors: Sequence[Tensor]) -> "_Graph | None":
-        """A graph for arguments like these, or None if PyTorch is to run the function."""
-        try:
-            with _capturing:
-                graph = _Graph(function, tensors)
-        except CaptureError as error:
-            self._fall_back(function, error)
-            return None
-        self._captured = True
-        return graph
+        return EagerStep(Graphs(function), self._device)
 
 
 class Graphs:
     """A function of tensors on the device, with a graph for each form of its arguments."""
 
-    def __init__(self, function: Function, backend: CudaGraphBackend) -> None:
-        self._function, self._backend, self._fell_back = function, backend, False
+    def __init__(self, function: Function) -> None:
+        self._function = function
         self._graphs: dict[tuple[Any, ...], _Graph] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy captures afresh, since graphs hold the addresses of the original's state.
-        return Graphs, (self._function, self._backend)
+        return Graphs, (self._function,)
 
     def __call__(self, *tensors: Tensor) -> Outputs:
         key = tuple((tensor.shape, tensor.dtype) for tensor in tensors)
         graph = self._graphs.get(key)
         if graph is None or graph.addresses.have_moved():
-            graph = None if self._fell_back else self._backend.capture(self._function, tensors)
-            if graph is None:
-                self._fell_back = True
-                return self._function(*tensors)
-            self._graphs[key] = graph
+            try:
+                with _capturing:
+                    graph = self._graphs[key] = _Graph(self._function, tensors)
+            except CaptureError as error:
+                raise UsageError(
+                    f"backend=cuda_graph cannot run: {name_of(self._function)} {error}. Use "
+                    "backend=auto or eager."
+                ) from None
         return graph.run_on(tensors)
 
 

@@ -51,7 +51,7 @@ def _prepare(sweep: Sweep, launcher: Launcher, options: Mapping[str, Any]) -> di
     """Refuses what cannot run, and returns the jobs that finished before."""
     # These import torch, which the launcher's start should not wait for.
     from rltool.envs import EnvSettings
-    from rltool.trainers.setup.config import is_made_once, is_one_a_process
+    from rltool.trainers.setup.env_config import is_made_once, is_one_a_process
     from rltool.trainers.setup.resuming import finished_summary
 
     envs = [(env := each.job.config["env"]) and EnvSettings.of(env) for each in sweep.jobs]

@@ -44,6 +44,7 @@ def compose_job(
     config_dirs: Iterable[str] = (),
     keywords: Mapping[str, Any] = {},
     before_torch: Callable[[dict[str, Any]], None] | None = None,
+    stored: Mapping[str, Any] | None = None,
 ) -> Job:
     """`keywords` are settings from Python, which come after the arguments.
 
@@ -57,13 +58,21 @@ def compose_job(
         with hydra_errors_explained():
             unchecked = as_dict(composition.config)
         before_torch(unchecked)
-    return check_job(composition, datetime.now(), sweeping=False, keywords=plain)
+    return check_job(composition, datetime.now(), sweeping=False, keywords=plain, stored=stored)
 
 
 def check_job(
-    composition: Composition, now: datetime, *, sweeping: bool, keywords: Mapping[str, Any] = {}
+    composition: Composition,
+    now: datetime,
+    *,
+    sweeping: bool,
+    keywords: Mapping[str, Any] = {},
+    stored: Mapping[str, Any] | None = None,
 ) -> Job:
-    """Fills in the defaults, then interpolates, so that `${agent.gamma}` needs no YAML."""
+    """Fills in the defaults, then interpolates, so that `${agent.gamma}` needs no YAML.
+
+    With a `stored` config, the defaults are those of the release that wrote it.
+    """
     with hydra_errors_explained():
         config = with_tuples(as_dict(composition.config, throw_on_missing=True), keywords)
     _apply_hydra_settings(config, sweeping)
@@ -72,7 +81,9 @@ def check_job(
 
     # Imported last, so that a misspelt name is refused without waiting for torch.
     from rltool.trainers import complete_config
+    from rltool.trainers.setup.former_defaults import as_meant_for
 
+    config = config if stored is None else as_meant_for(stored, config)
     try:
         config = complete_config(config)
     except UnknownSetting as error:

@@ -73,6 +73,8 @@ def without_replaced_sections(saved: Layer, later: list[Layer]) -> Layer:
         else:
             for replaced in _GO_WITH.get(section, [section]):
                 values.pop(replaced, None)
+    if "agent" not in values and "stagger_copies" in _set_in(values, "trainer"):
+        values.trainer.stagger_copies = None
     if "updates" in _set_in(values, "trainer") and "agent" not in values:
         _forget_being_offline(values, named, any(each.picks("env") for each in [saved, *later]))
     if "eval_env.id" in named:

@@ -4,7 +4,7 @@ import os.path
 import re
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import product
@@ -70,7 +70,7 @@ class SweepDraft:
         for varied, composition in self._jobs:
             with blamed_on(varied):
                 jobs.append(SweepJob(check_job(composition, now, sweeping=True), varied))
-        return _place(jobs, now)
+        return _place(jobs, [composition for _, composition in self._jobs], now)
 
 
 def fresh_folder(kind: str, now: datetime) -> Path:
@@ -114,41 +114,21 @@ def _label(varied: dict[str, str]) -> str:
     return " ".join(f"{key}={value}" for key, value in varied.items())
 
 
-def _place(jobs: list[SweepJob], now: datetime) -> Sweep:
+def _place(jobs: list[SweepJob], compositions: list[Composition], now: datetime) -> Sweep:
     """Gives each job a run directory of its own, in which it goes on from wherever it was."""
+    from rltool.config.earlier_runs import EarlierRuns  # imports torch
+
     fresh = fresh_folder("sweep", now)
     folders = [Path(each.job.config.get("run_dir") or fresh).expanduser() for each in jobs]
     named = [folder / name for folder, name in zip(folders, _names(jobs), strict=True)]
-    for each, path in zip(jobs, _with_earlier_runs(jobs, named), strict=True):
-        each.job.config.update(run_dir=str(path), resume="auto")
+    earlier = EarlierRuns(named, now)
+    for each, composition, path in zip(jobs, compositions, named, strict=True):
+        with blamed_on(each.varied):
+            path, config = earlier.take_up(each.job.config, composition, path)
+        each.job.config.update(config, run_dir=str(path), resume="auto")
     if len({folder.is_absolute() for folder in folders}) > 1:
         folders = [folder.absolute() for folder in folders]
     return Sweep(jobs, Path(os.path.commonpath(folders)), is_named=fresh not in folders)
-
-
-def _with_earlier_runs(jobs: list[SweepJob], named: list[Path]) -> Iterator[Path]:
-    """Names follow what varies, so a job may have run already under another one."""
-    from rltool.runs.saved_config import NAME, SavedConfig, as_saved  # imports torch
-    from rltool.trainers.setup.resuming import differences
-
-    found = {file.parent for top in {p.parent for p in named} for file in top.glob(f"*/{NAME}")}
-    spare = {}
-    for folder in sorted(found - set(named)):
-        with suppress(UsageError):  # what cannot be read is no job's
-            spare[folder] = SavedConfig.open(folder).values
-    for each, path in zip(jobs, named, strict=True):
-        if spare and path not in found:
-            config = as_saved(each.job.config)
-            alike = (
-                folder
-                for folder, saved in spare.items()
-                if folder.parent == path.parent
-                and saved.get("seed") == config["seed"]  # which spares most of the comparing
-                and not differences(saved, config)
-            )
-            path = next(alike, path)
-            spare.pop(path, None)
-        yield path
 
 
 def _names(jobs: list[SweepJob]) -> list[str]:

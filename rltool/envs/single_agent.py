@@ -136,6 +136,10 @@ class SingleAgentEnv(BatchedEnv):
         self._steps += 1
         return self._settle(self._guarded(self._step, action))
 
+    def episode_age(self, row: int) -> int:
+        """How many steps that copy's running episode has had."""
+        return self._steps - self._episode_starts[row]
+
     def _is_action(self, action: Any) -> bool:
         return getattr(action, "shape", None) == self._action_shape
 
@@ -194,8 +198,7 @@ class SingleAgentEnv(BatchedEnv):
         if ended or idle:
             self.first = self.done = terminated | truncated
             for row, numbers in ended.items():
-                length = self._steps - self._episode_starts[row]
-                episodes.append(Episode(row, float(scores[row]), length, numbers))
+                episodes.append(Episode(row, float(scores[row]), self.episode_age(row), numbers))
             if idle:
                 is_idle = np.zeros(self.num_envs, bool)
                 is_idle[list(idle)] = True

@@ -12,6 +12,8 @@ WAITS = "waits"  # in a game of turns, the key of `Step.extras` that marks who w
 
 
 class Episode(NamedTuple):
+    """An episode that has just ended, in one row of a batch."""
+
     row: int
     score: float  # the sum of the env's own rewards
     length: int

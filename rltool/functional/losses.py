@@ -14,6 +14,7 @@ def check_same_shape(*tensors: Tensor) -> None:
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """The mean of the products. It is not divided by the sum of the weights."""
     check_same_shape(values, weights)
     return (values * weights).mean()
 
@@ -33,12 +34,14 @@ def standardize(values: Tensor, mask: Tensor) -> Tensor:
 
 
 def clipped_surrogate_loss(ratio: Tensor, advantage: Tensor, clip_range: Any) -> Tensor:
+    """PPO's policy loss, from the ratio of an action's new probability to its old one."""
     check_same_shape(ratio, advantage)
     clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
     return -torch.minimum(ratio * advantage, clipped * advantage)
 
 
 def squared_error(value: Tensor, target: Tensor) -> Tensor:
+    """Of each sample. Shapes that differ are refused, and not broadcast."""
     check_same_shape(value, target)
     return (value - target).square()
 

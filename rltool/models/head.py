@@ -16,6 +16,8 @@ from rltool.storage.imports import name_of
 
 
 class Head(nn.Module, ABC):
+    """Turns a network's output and noise into actions. Zero noise gives the best action."""
+
     def __init__(self, actions: ActionCodec, size: int, noise_size: int | None = None) -> None:
         super().__init__()
         self.actions = actions
@@ -31,6 +33,8 @@ class Head(nn.Module, ABC):
 
 
 class StochasticHead(Head):
+    """A head whose actions have a distribution, as policy gradients need."""
+
     noise_steps = 1  # how many steps of an episode share one draw
 
     @abstractmethod

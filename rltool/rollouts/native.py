@@ -11,7 +11,7 @@ from rltool.envs import Episode
 from rltool.envs.compiled.batch import CompiledEnvs
 from rltool.envs.compiled.records import SOUND
 from rltool.rollouts.in_place import ChainedLoop
-from rltool.rollouts.loop import CutShort, Deadline
+from rltool.rollouts.loop import CutShort, Deadline, run_steps
 
 _MOST_STEPS, _MOST_TIMESTEPS = 1024, 2**17  # in one call, which no signal interrupts
 _TIMED_CALLS = 3
@@ -56,6 +56,8 @@ class NativeLoop(ChainedLoop):
     def run(self, n_steps: int, deadline: Deadline) -> list[Episode]:
         env, actor, taken = self._env, self._agent.actor, 0
         episodes: list[Episode] = []
+        if env.rows_to_cut_off:  # which only Python's step does
+            episodes, taken = run_steps(env, self._agent.act, self._agent.record, 1), 1
         self._load()
         while taken < n_steps:
             if deadline.at and taken and deadline.has_passed():

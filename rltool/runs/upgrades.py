@@ -16,6 +16,11 @@ def under_atari_protocol_of(stored: Mapping[str, Any], env: Mapping[str, Any]) -
     return {**env, "auto_fire": env.get("auto_fire") or False}
 
 
+def has_former_defaults(stored: Mapping[str, Any]) -> bool:
+    """Whether it is from before the rate fell by default, and copies were staggered."""
+    return "trainer" in stored and "stagger_copies" not in stored["trainer"]
+
+
 def under_rules_of(stored: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
     """`config`, with the settings that keep the rules of the release that wrote `stored`.
 
@@ -28,6 +33,8 @@ def under_rules_of(stored: Mapping[str, Any], config: Mapping[str, Any]) -> dict
     if theirs and theirs.get("batch_size") in _FORMER_BATCH_SIZES:
         ours = upgraded.get("agent") or {}
         upgraded["agent"] = {**ours, "batch_size": ours.get("batch_size") or theirs["batch_size"]}
+    if has_former_defaults(stored) and isinstance(ours := config.get("trainer") or {}, Mapping):
+        upgraded["trainer"] = {"stagger_copies": False, **ours}
     if theirs := stored.get("env"):
         upgraded["env"] = under_atari_protocol_of(theirs, config.get("env") or {})
     if (theirs := stored.get("agents")) and (ours := config.get("agents")):

@@ -49,6 +49,7 @@ _LATER_SETTINGS: dict[str, list[Any]] = {
     "trainer.check_metrics": [True],
     "trainer.metric": ["return"],
     "trainer.metric_goal": ["max"],
+    "trainer.stagger_copies": [None, False],
     "trainer.updates": [None],
 }
 

@@ -35,6 +35,9 @@ class Hook:
     def on_start(self, training: Training) -> None:
         """Training starts or goes on. If the run is resumed, its state has been loaded."""
 
+    def before_collecting(self, training: Training) -> None:
+        """Steps follow at once, with no checkpoint in between."""
+
     def after_step(self, training: Training, step: Any) -> None:
         """Every env has taken a step, and the agents have recorded it."""
 
@@ -87,6 +90,7 @@ class Hooks:
             return Calls(partial(getattr(hook, method.__name__), training) for hook in users)
 
         self.on_start = calls(Hook.on_start)
+        self.before_collecting = calls(Hook.before_collecting)
         self.after_step = calls(Hook.after_step)
         self.after_episodes = calls(Hook.after_episodes)
         self.after_learning = calls(Hook.after_learning)

@@ -14,6 +14,8 @@ _USUAL_METRICS_SHOWN = 3
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a run is, as a `Watcher` is told."""
+
     timesteps: int
     steps_per_s: float
     recent_return: float | None  # This is the mean of the latest training episodes.

@@ -29,6 +29,7 @@ from rltool.trainers.metric_check import MetricCheck
 from rltool.trainers.progress import ProgressReports, Rendering, Watcher
 from rltool.trainers.self_play import opponent_hooks
 from rltool.trainers.settings import TrainerSettings
+from rltool.trainers.staggering import staggering_hooks
 from rltool.trainers.stopping import Signals, StopRules
 from rltool.trainers.summary import write_summary
 from rltool.trainers.training import Training
@@ -79,7 +80,7 @@ class SequentialTrainer:
             # A collector that was left has not seen the scopes.
             check_fit(self.agents, self._collector.env, scopes)
         self.env = self._collector.env
-        settings = self.Settings.of(cfg or {})
+        settings = self.Settings.of(cfg or {}).with_staggering_for(self.agents)
         self.settings = settings = settings.for_agent(
             type(self.agents[0]), evaluation_env is not None
         )
@@ -124,6 +125,7 @@ class SequentialTrainer:
         hooks: list[Hook] = [
             *task_hooks(self._training),
             *opponent_hooks(self._training),
+            *staggering_hooks(self._training),
             StopRules(),
         ]
         if self._metric_check.wanted:
@@ -212,6 +214,8 @@ class SequentialTrainer:
         """Collects, and lets the agents learn that are due. Between calls the run can be saved."""
         training, hooks = self._training, self._hooks
         after_step, deadline = hooks.after_step or None, self._signals.deadline
+        if hooks.before_collecting:
+            hooks.before_collecting()
         try:
             episodes = self._collector.collect(n_steps, after_step=after_step, deadline=deadline)
         except CutShort as cut:

@@ -1,5 +1,6 @@
 """What a trainer takes in `cfg`, and the command line under `trainer`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -45,6 +46,9 @@ class TrainerSettings(Settings):
     """Where evaluation cuts an episode short. By default the env's time limit, else 10,000."""
     eval_video: bool = False
     """Whether each evaluation's first episode is shown in TensorBoard, under Images."""
+    stagger_copies: bool | None = None
+    """Where all episodes last equally long, whether one of each copy is cut off, so that a rollout
+    sees all stretches of an episode. By default it is, for on-policy agents and PQN."""
     headless: bool = True
     """If false, the env is rendered after each step."""
 
@@ -94,6 +98,17 @@ class TrainerSettings(Settings):
         for name in (x for x in playing if getattr(self, x) != getattr(TrainerSettings, x)):
             raise UsageError(f"trainer.{name} needs episodes to be played. Add env=ID.")
         return replace(settings, metric=HELD_OUT_LOSS, metric_goal="min")
+
+    def with_staggering_for(self, agents: Sequence[Any]) -> Self:
+        """Stated where it applies, so that the run differs from one of a release without it."""
+        if any(agent.gains_from_staggering for agent in agents):
+            return replace(self, stagger_copies=self.stagger_copies is not False)
+        if self.stagger_copies:
+            raise UsageError(
+                "trainer.stagger_copies is for an agent that learns from its latest steps alone, "
+                "such as PPO. Leave it out."
+            )
+        return self
 
     def check_steps_left(self, collected: int) -> None:
         if collected >= self.length:

@@ -143,20 +143,10 @@ def test_state_that_moves_is_followed_and_a_copy_has_its_own(captures):
     assert step(torch.ones(2))[0].tolist() == [3, 3]
 
 
-def test_under_auto_what_a_graph_cannot_replay_runs_in_pytorch(captures, caplog):
-    backend = cuda_graph.CudaGraphBackend(CPU, strict=False)
-    assert backend.compile(lambda x: (x + 1,))(np.ones(1))[0] == [2]
-    assert backend.name == "cuda_graph"
-    step = backend.compile(lambda x: (x * x.item(),))
-    assert [step(np.full(1, x))[0].item() for x in (2, 3)] == [4, 9]
-    assert (backend.name, caplog.text.count("back into Python")) == ("cuda_graph+eager", 1)
-
-
-def test_it_needs_a_gpu_and_there_auto_chooses_it():
+def test_it_needs_a_gpu_and_auto_never_chooses_it():
     with pytest.raises(UsageError, match="needs a GPU"):
         make_backend("cuda_graph", CPU)
-    assert make_backend("auto", torch.device("cuda")).name == "cuda_graph"
-    assert make_backend("auto", torch.device("cuda"), "it is your own").name == "eager"
+    assert make_backend("auto", torch.device("cuda")).name == "eager"
 
 
 def test_auto_keeps_a_small_network_off_the_gpu_and_says_so(monkeypatch, tmp_path):

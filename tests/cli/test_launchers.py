@@ -104,7 +104,7 @@ def test_a_preempted_job_saves_requeues_and_ends_as_if_it_had_not_been(train, su
 
 @pytest.mark.slow
 def test_a_simulator_that_starts_only_once_gets_a_process_for_each_job(train, monkeypatch):
-    monkeypatch.setattr("rltool.trainers.setup.config.is_one_a_process", lambda env: True)
+    monkeypatch.setattr("rltool.trainers.setup.env_config.is_one_a_process", lambda env: True)
     sweep = *SWEEP, "seed=0,1"
     train(*sweep).assert_refused("hydra/launcher=joblib")
     assert train(*sweep, *JOBLIB, "hydra.launcher.n_jobs=1").status == 0

@@ -39,7 +39,7 @@ def train_resume_and_evaluate(name, folder, **options):
     ("name", "backend"),
     [
         pytest.param(name, backend, marks=[pytest.mark.slow] * (name not in quick))
-        for backend, quick in {"auto": QUICK, "eager": ["ppo"]}.items()
+        for backend, quick in {"cuda_graph": QUICK, "eager": ["ppo"]}.items()
         for name in ON_A_GPU
     ],
 )
@@ -48,14 +48,13 @@ def test_every_agent_trains_resumes_and_is_evaluated(gpu, name, backend, tmp_pat
         pytest.skip("the pretend GPU serves one thread")
     summary = train_resume_and_evaluate(name, tmp_path, device="cuda", backend=backend)
     for each in summary["agents"].values() if "agents" in summary else [summary]:
-        ran = "cuda_graph" if backend == "auto" else "eager"
-        assert (each["device"], each["backend"]) == ("cuda:0", ran)
+        assert (each["device"], each["backend"]) == ("cuda:0", backend)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EACH_AGENT)
 def test_every_agent_is_exported_from_a_gpu(gpu, name, tmp_path):
-    train(config_of(name, tmp_path / "run", device="cuda", backend="auto"))
+    train(config_of(name, tmp_path / "run", device="cuda", backend="cuda_graph"))
     whom = ["agent=left"] * (name in ("ippo", "mappo"))
     # An export compares its own actions with the policy's.
     with torch._C.DisableTorchFunction(), torch.utils._python_dispatch._disable_current_modes():

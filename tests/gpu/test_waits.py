@@ -22,7 +22,7 @@ def waits_of_each_step(gpu, agent, env, steps):
     return counts, episodes
 
 
-@pytest.mark.parametrize("backend", ["auto", "eager"])
+@pytest.mark.parametrize("backend", ["cuda_graph", "eager"])
 @pytest.mark.parametrize(
     ("name", "rows", "options"),
     [
@@ -47,7 +47,7 @@ def test_a_gpu_env_waits_twice_however_many_rows_end(gpu, name, rows, options, b
     assert len(agent.memory) == rows * (4 if options.get("mode") == "NextStep" else 5)
 
 
-@pytest.mark.parametrize("backend", ["auto", "eager"])
+@pytest.mark.parametrize("backend", ["cuda_graph", "eager"])
 @pytest.mark.parametrize(
     ("name", "make", "options", "expected"),
     [

@@ -10,6 +10,7 @@ import pytest
 import rltool
 from rltool.cli import main
 from rltool.runs.code import changed_files
+from rltool.runs.saved_config import SavedConfig
 from rltool.storage.archives import FORMAT_VERSION
 from tests.extras import names_a_missing_env
 from tests.resume.kit import summary_of
@@ -97,6 +98,25 @@ def test_a_study_goes_on(capsys):
     shutil.copytree(STORED / "study", "study")
     assert main([*store.STUDY.split(), "trials=2"]) == 0
     assert "2 trials, 1 of them done" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("folder", ["seed-0", "under-another-name"])
+def test_a_sweep_keeps_the_former_defaults_in_the_runs_that_it_has(folder):
+    shutil.copytree(STORED / "ppo-lstm", Path("sweep", folder))
+    command = [*store.command_of("ppo-lstm")[:-1], "-m", "seed=0,1", "hydra.sweep.dir=sweep"]
+    assert main(command) == 0
+    old, new = (SavedConfig.open(Path("sweep", name)).values for name in (folder, "seed-1"))
+    assert len([*Path("sweep").glob("*/config.yaml")]) == 2
+    assert old["scheduler"]["_target_"] == "rltool.schedulers.Constant"
+    assert new["scheduler"]["_target_"] == "rltool.schedulers.Settling"
+
+
+def test_a_setting_that_was_typed_is_not_taken_for_a_former_default(capsys):
+    shutil.copytree(STORED / "ppo-lstm", "ppo-lstm")
+    assert main([*store.command_of("ppo-lstm"), "resume=auto", "scheduler=settling"]) == 2
+    assert "scheduler is rltool.schedulers.Constant there" in " ".join(
+        capsys.readouterr().err.split()
+    )
 
 
 def test_a_stored_record_of_code_still_tells_an_edit_from_none():

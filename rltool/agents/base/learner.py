@@ -31,6 +31,7 @@ class Learner(ABC):
     env_attributes: ClassVar[tuple[str, ...]] = ()  # which the command line passes by name
     can_be_data_parallel: ClassVar[bool] = False
     can_use_gpu: ClassVar[bool] = True
+    gains_from_staggering: ClassVar[bool] = False  # whether copies in step would mislead it
     is_offline: ClassVar[bool] = False  # whether it learns from a dataset alone
 
     settings: Any

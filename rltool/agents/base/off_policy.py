@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from rltool.agents.base import replaying
-from rltool.agents.base.agent import Agent, AgentSettings
+from rltool.agents.base.agent import Agent
+from rltool.agents.base.assembly import AgentSettings
 from rltool.agents.base.components import Components, is_a, setting_of
 from rltool.arrays import Array, Observation, like
 from rltool.datasets.dataset import Dataset

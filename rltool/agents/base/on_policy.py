@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rltool.agents.base.agent import AgentSettings
+from rltool.agents.base.assembly import AgentSettings
 from rltool.agents.base.components import Components
 from rltool.agents.base.mean_noise import MeanNoiseSettings, draw_mean_noise
 from rltool.agents.base.minibatches import Minibatches

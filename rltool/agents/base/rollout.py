@@ -30,6 +30,7 @@ class RolloutAgent(Agent):
     rollout_timesteps: ClassVar[int] = 1024
     shortest_rollout: ClassVar[int] = 16
     smallest_usual_batch: ClassVar[int] = 0  # set where `batch_size` may be left open
+    gains_from_staggering: ClassVar[bool] = True
     settings: Any
     sequence_length = 1  # the steps of one row that stay together in a minibatch
 

@@ -1,6 +1,7 @@
 """The backend itself: it captures a function when it is first called, or falls back to eager."""
 
 import functools
+import logging
 import sys
 from collections.abc import Sequence
 from operator import attrgetter
@@ -10,13 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltool.backends.base import Array, Function, packed, scan_length
-from rltool.backends.capturing import (
-    CaptureError,
-    CapturingBackend,
-    garbage_collector_paused,
-    name_of,
-)
+from rltool.backends.base import Array, Backend, Function, packed, scan_length
+from rltool.backends.capturing import CaptureError, garbage_collector_paused, name_of
 from rltool.backends.eager import EagerStep, as_tensor
 from rltool.backends.native.check import check
 from rltool.backends.native.library import Library, load_library
@@ -27,6 +23,7 @@ from rltool.backends.native.recorder import record
 from rltool.backends.native.tape import CONVOLUTIONS, Tape
 from rltool.backends.native.windows import multiply_adds
 from rltool.backends.threads import kernel_threads
+from rltool.errors import UsageError
 
 # On Apple's chips PyTorch multiplies large matrices in units that the kernels cannot reach.
 _HAS_MATRIX_UNITS = sys.platform == "darwin" and IS_ARM
@@ -37,12 +34,19 @@ _MOST_WASTE, _THIN_CONVOLUTIONS = 4, 5e7  # times the needed multiply-adds; and 
 _form_of = attrgetter("shape", "dtype")
 
 
-class NativeBackend(CapturingBackend):
-    kind = "native"
+class NativeBackend(Backend):
+    """Unless it is `strict`, a function that cannot be captured runs in PyTorch."""
 
     def __init__(self, reason: str, strict: bool) -> None:
-        super().__init__(reason, strict)
+        self.reason, self._strict = reason, strict
+        self._captured = self._fell_back = False
         _load_once()  # now, so that a first run's compilation is not taken for training time
+
+    @property
+    def name(self) -> str:
+        if not self._fell_back:
+            return "native"
+        return "native+eager" if self._captured else "eager"
 
     def compile_flat(self, function: Function) -> "NativeStep":
         return NativeStep(function, self)
@@ -53,16 +57,23 @@ class NativeBackend(CapturingBackend):
         arguments = [
             as_tensor(x).cpu().clone(memory_format=torch.contiguous_format) for x in arrays
         ]
+        name = name_of(function)
         try:
             recording = record(function, arguments)
             if not self._strict and (work := _work_for_pytorch(recording.tape)):
-                self.reason = f"PyTorch is faster here for the {work} of {name_of(function)}"
+                self.reason = f"PyTorch is faster here for the {work} of {name}"
                 self._fell_back = True
                 return None
             program = Program(recording, _kernels(), kernel_threads())
             check(program, function, recording)
         except CaptureError as error:
-            self._fall_back(function, error)
+            cause = f"{name} {error}"
+            if self._strict:
+                raise UsageError(
+                    f"backend=native cannot run: {cause}. Use backend=auto or eager."
+                ) from None
+            logging.getLogger("rltool").warning("Falling back to eager PyTorch: %s.", cause)
+            self.reason, self._fell_back = cause, True
             return None
         self._captured = True
         return program

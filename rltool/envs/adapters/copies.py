@@ -4,6 +4,7 @@ import copy
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -27,7 +28,7 @@ from rltool.envs.results import (
 )
 from rltool.errors import UsageError
 from rltool.spaces import ActionCodec, Layout
-from rltool.spaces.refusals import BadValue
+from rltool.spaces.refusals import BadValue, in_row
 from rltool.spaces.values import Reader
 
 Infos = dict[int, dict[str, Any]]  # by row, what an `info` has under the keys that are wanted
@@ -69,7 +70,7 @@ class Copies:
     ) -> Infos:
         """From now on, `actions` decodes and `keys` are those wanted of each info."""
         self._actions, self._keys = actions, keys
-        self._steps = [env.step for env in self.envs]
+        self._steps: list[Callable[[Any], Any]] = [env.step for env in self.envs]
         infos, self.stepped = {}, {}
         for row in self.rows:
             observation, infos[row] = self._restart(row, seeds[row] if seeds else None)
@@ -129,6 +130,18 @@ class Copies:
                 infos[row] = copy.deepcopy(infos[row])  # before the reset can change it
             ends[row] = End(*last, *self._restart(row, None))
         return infos, ends
+
+    def cut_off_episodes(self, rows: Sequence[int]) -> None:
+        """The next step of each of those that is here counts as truncated."""
+        for index in (row - self._first_row for row in rows if row in self.rows):
+            self._steps[index] = partial(self._take_last_step, index, self._steps[index])
+
+    def _take_last_step(self, index: int, step: Callable[[Any], Any], action: Any) -> Any:
+        self._steps[index] = step
+        result = step(action)
+        with in_row(self.rows[index]):
+            raw, reward, terminated, _, info = read_step(result)
+        return raw, reward, terminated, True, info
 
     def step_infos(self) -> list[Mapping[Any, Any]]:
         return [self.stepped.get(row, {}) for row in self.rows]

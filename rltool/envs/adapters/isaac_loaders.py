@@ -95,6 +95,7 @@ def load_isaacgym_env_preview4(
     headless: bool = True,
     device: str = "cuda",
 ) -> Any:
+    """Makes a task of IsaacGymEnvs. Without `num_envs`, it keeps the task's own count."""
     import_isaacgym()
     package, device = _import(_ISAAC_GYM_ENVS, "isaacgymenvs"), gpu_of_rank(device)
     # Its `make` would put even None in the place of the task's count.

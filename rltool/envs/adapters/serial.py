@@ -20,6 +20,9 @@ class SerialEnvs(SingleAgentEnv):
     `num_envs` is for a subclass that has more copies elsewhere.
     """
 
+    can_cut_off_episodes = True
+    rows_to_cut_off: Sequence[int] = ()
+
     def __init__(self, envs: Sequence[gymnasium.Env[Any, Any]], num_envs: int = 0) -> None:
         self._local = local = Copies(envs, 0, self._when)
         self.envs, num_envs = local.envs, num_envs or len(envs)
@@ -37,6 +40,10 @@ class SerialEnvs(SingleAgentEnv):
     def step_infos(self) -> list[Mapping[Any, Any]]:
         return self._local.step_infos()
 
+    def _start_episodes(self, seed: int | None, seeds: list[int] | None) -> None:
+        self.rows_to_cut_off = ()
+        super()._start_episodes(seed, seeds)
+
     def _reset(self, seeds: list[int] | None) -> tuple[Observation, Mapping[str, Any]]:
         observation = self._blank()
         infos = self._local.reset(seeds, self.actions, self._wanted_keys(), observation)
@@ -48,6 +55,18 @@ class SerialEnvs(SingleAgentEnv):
     def _step_copies(self, action: np.ndarray) -> tuple[Infos, dict[int, End]]:
         """Into `reached` and `rewards`."""
         return self._local.step(action, self.reached, self.rewards)
+
+    def cut_off_episodes(self, rows: Sequence[int]) -> None:
+        """The next step truncates those copies' episodes, which it then does not report."""
+        self.rows_to_cut_off = rows
+        self._local.cut_off_episodes(rows)
+
+    def _settle(self, raw: RawStep) -> Step:
+        step = super()._settle(raw)
+        if rows := self.rows_to_cut_off:
+            self.rows_to_cut_off = ()
+            return step._replace(episodes=[x for x in step.episodes if x.row not in rows])
+        return step
 
     # Stepping in place, for a loop that checks, scores and stores the quiet steps itself
 

@@ -36,6 +36,7 @@ class Games(SerialEnvs):
     a network is None until the trainer or the evaluation has built it.
     """
 
+    can_cut_off_episodes = False
     _saved: Sequence[str] = (*SerialEnvs._saved, "_generator")
 
     def __init__(

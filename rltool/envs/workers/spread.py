@@ -126,6 +126,13 @@ class SpreadEnvs(SerialEnvs):
             self._move_copies(balance)
         return infos, ends
 
+    def cut_off_episodes(self, rows: Sequence[int]) -> None:
+        if self._has_own:
+            super().cut_off_episodes(rows)
+        self.rows_to_cut_off = rows
+        for worker in self._workers:
+            worker.call("cut_off_episodes", rows)
+
     def _move_copies(self, balance: Balance) -> None:
         try:
             for worker in self._workers:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from datetime import datetime
 from difflib import get_close_matches
@@ -19,6 +20,8 @@ from rltool.experiments.edits import without_pool_word
 from rltool.experiments.problems import exclusive_setting, final_task
 from rltool.experiments.tuning.space import Choices, Space, corners, load_space
 from rltool.metrics import Objective
+from rltool.runs.saved_config import NAME, SavedConfig
+from rltool.runs.upgrades import has_former_defaults
 from rltool.settings import Count, Settings
 from rltool.storage import locate
 from rltool.storage.documents import parse_yaml
@@ -54,6 +57,7 @@ class Plan:
     arguments: list[str]  # those that compose it
     config_dirs: Sequence[str]
     pools_code: bool = False  # whether runs of an earlier version of the user's code still count
+    stored: Mapping[str, Any] | None = None  # an earlier release's run, whose defaults hold here
 
     @property
     def objective(self) -> Objective:
@@ -88,7 +92,9 @@ class Plan:
 
     def config_with(self, values: Mapping[str, str]) -> dict[str, Any]:
         overrides = [f"{key}={value}" for key, value in values.items()]
-        return compose_job([*self.arguments, *overrides], self.config_dirs).config
+        return compose_job(
+            [*self.arguments, *overrides], self.config_dirs, stored=self.stored
+        ).config
 
     def identity(self) -> dict[str, str]:
         """What must stay the same for old and new trials to be comparable."""
@@ -102,7 +108,12 @@ def plan_search(words: Sequence[str], config_dirs: Sequence[str] = ()) -> Plan:
     words, pools_code = without_pool_word(words)
     own, changes, arguments = _divide(words)
     settings = SearchSettings.of({key: parse_yaml(own[key], key) for key in _COUNTS if key in own})
-    job = _compose_start(arguments, config_dirs)
+    if "study" in own:
+        directory = Path(as_path("study", own["study"]))
+    else:
+        directory = fresh_folder("tune", datetime.now())
+    stored = _of_earlier_release(directory)
+    job = _compose_start(arguments, config_dirs, stored)
     if job.why_no_preset:
         logging.getLogger("rltool").warning("No preset is loaded: %s.", job.why_no_preset)
     start = job.config
@@ -119,11 +130,7 @@ def plan_search(words: Sequence[str], config_dirs: Sequence[str] = ()) -> Plan:
     catalog = Catalog(config_dirs)
     name = own.get("search") or _agents_space(job, catalog)
     space = load_space(None if name == "none" else name, changes, catalog)
-    if "study" in own:
-        directory = Path(as_path("study", own["study"]))
-    else:
-        directory = fresh_folder("tune", datetime.now())
-    plan = Plan(directory, settings, space, start, arguments, config_dirs, pools_code)
+    plan = Plan(directory, settings, space, start, arguments, config_dirs, pools_code, stored)
     for values in corners(space):
         try:
             _check_same_task(start, plan.config_with(values))
@@ -164,9 +171,20 @@ def _divide(words: Sequence[str]) -> tuple[dict[str, str], dict[str, str], list[
     return own, changes, arguments
 
 
-def _compose_start(arguments: list[str], config_dirs: Sequence[str]) -> Job:
+def _of_earlier_release(directory: Path) -> Mapping[str, Any] | None:
+    """The config of one of the study's runs, if it began with other defaults than today's."""
+    for file in sorted(directory.glob(f"trials/*/seed-*/{NAME}")):
+        with suppress(UsageError):
+            if has_former_defaults(stored := SavedConfig.open(file).values):
+                return stored
+    return None
+
+
+def _compose_start(
+    arguments: list[str], config_dirs: Sequence[str], stored: Mapping[str, Any] | None
+) -> Job:
     try:
-        job = compose_job(arguments, config_dirs)
+        job = compose_job(arguments, config_dirs, stored=stored)
     except SeveralValues as error:
         raise UsageError(
             f"{error.key}={error.value} gives several values.\nTo search among values, type"

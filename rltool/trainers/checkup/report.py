@@ -23,7 +23,7 @@ from rltool.trainers.checkup.goals import goal_advice
 from rltool.trainers.checkup.play import Play
 from rltool.trainers.checkup.raw import raw_findings
 from rltool.trainers.checkup.second_copy import second_copy_findings
-from rltool.trainers.setup.config import is_made_once
+from rltool.trainers.setup.env_config import is_made_once
 
 _USUAL_STEPS, _USUAL_SECONDS = 5000, 5.0
 _LONGEST_REPLAY = 300

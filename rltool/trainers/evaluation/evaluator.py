@@ -33,6 +33,8 @@ class _Played(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The episodes that a policy played to be scored, and how they were played."""
+
     returns: list[float]
     lengths: list[int]
     deterministic: bool

@@ -1,6 +1,7 @@
 """One agent of a run's config: its algorithm, its components and its scope."""
 
 import inspect
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -68,3 +69,8 @@ def section_of(spec: Spec, section: str, base: type, default: str | None) -> tup
         wanted = "rltool.agents.Agent" if base is Learner else name_of(base)
         raise UsageError(f"{section}._target_ must derive from {wanted}; {name} does not.")
     return target, name, target.Settings.of(given)
+
+
+def is_unresolved(value: Any) -> bool:
+    """Whether it holds an interpolation, which the caller of `complete_config` resolves."""
+    return "${" in json.dumps(value, default=str)

@@ -1,42 +1,33 @@
 """Checks a run's config, and fills in every default."""
 
-import functools
-import inspect
-import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from rltool.agents import IPPO, PPO
 from rltool.agents.base.components import KINDS
 from rltool.agents.base.learner import shipped
-from rltool.envs import EnvSettings, canonical_env_id, make_env
-from rltool.envs.factory.families import simulator_of
-from rltool.envs.factory.registry import find_env, is_atari
-from rltool.envs.games.opponents import SELF, canonical_opponent
+from rltool.envs import EnvSettings
 from rltool.envs.groups import Group
-from rltool.envs.rules import RANDOM
 from rltool.errors import UsageError
-from rltool.memories import FrameMemory, RandomMemory
 from rltool.policy.placement import Precision, parse_device
 from rltool.rollouts.scopes import check_scopes
 from rltool.runs import RunDirectory
 from rltool.runs.labels import checked_labels
-from rltool.seeding import global_streams_seeded
 from rltool.settings import Count, Natural
 from rltool.storage import Spec
 from rltool.storage.imports import name_of
-from rltool.storage.recipes import split_spec
-from rltool.trainers.evaluation.env import complete_eval_env, make_evaluation_env
+from rltool.trainers.evaluation.env import complete_eval_env
 from rltool.trainers.evaluation.video import prepare_to_render
 from rltool.trainers.sequential import SequentialTrainer
 from rltool.trainers.setup.callbacks import complete_callbacks
 from rltool.trainers.setup.carrying_on import sections_for_clone
-from rltool.trainers.setup.choice import AgentChoice, AgentSections, section_of
-from rltool.trainers.setup.datasets import check_only_evaluates, complete_dataset, groups_of
-from rltool.trainers.setup.plain_env import check_plain, check_plain_env
+from rltool.trainers.setup.choice import AgentChoice, AgentSections, is_unresolved, section_of
+from rltool.trainers.setup.datasets import complete_dataset, groups_of
+from rltool.trainers.setup.env_config import complete_env
+from rltool.trainers.setup.plain_env import check_plain_env
 from rltool.trainers.setup.resuming import with_saved_settings
 from rltool.trainers.step import StepTrainer
 
@@ -51,7 +42,7 @@ class RunSettings(AgentSections):
     device: str = "auto"
     """auto, cpu, cuda, cuda:N or mps. auto takes the env's GPU, or one for a heavy network."""
     backend: Literal["auto", "eager", "native", "cuda_graph"] = "auto"
-    """What runs the networks. auto takes native on the CPU and cuda_graph on a GPU, if it can."""
+    """What runs the networks. auto takes native on the CPU where it can, and else eager."""
     precision: Precision = "float32"
     """bfloat16 rounds the convolutions and large products of learning, on CPUs that have it."""
     threads: Count | None = None
@@ -90,7 +81,7 @@ def complete_config(config: Mapping[str, Any], made: Any = None) -> dict[str, An
     check_plain_env(run.env)
     if run.trust and not (run.resume or run.init_from or run.dataset):
         raise UsageError("trust=true is for resume=, init_from= and dataset=. Leave it out.")
-    if run.device != "auto" and not _is_unresolved(run.device):
+    if run.device != "auto" and not is_unresolved(run.device):
         parse_device(run.device)
     choices = _choices(run)
     agent_class = None if run.agents else choices[""].agent_class
@@ -112,20 +103,20 @@ def complete_config(config: Mapping[str, Any], made: Any = None) -> dict[str, An
         prepare_to_render("rgb_array")  # dm_control fixes its GL back end when it is imported
     groups = None
     if not has_env and dataset is not None:
-        groups = None if _is_unresolved(complete["dataset"]) else groups_of(dataset, run.trust)
-    elif not _is_unresolved(complete["env"]):
-        groups, env = _complete_env(env, list(choices.values()), made)
+        groups = None if is_unresolved(complete["dataset"]) else groups_of(dataset, run.trust)
+    elif not is_unresolved(complete["env"]):
+        groups, env = complete_env(env, list(choices.values()), made)
         complete["env"] = asdict(env)
         complete["eval_env"] = complete_eval_env(env, run.eval_env)
     if groups is not None:
-        can_judge = not _is_unresolved(complete)  # else combinations must wait
+        can_judge = not is_unresolved(complete)  # else combinations must wait
         if run.agents and can_judge:
             _settle_scopes(list(choices.values()), env.num_envs or 1, groups)
         for name, choice in choices.items():
             with _errors_located(name):
                 choice.complete_components(groups, can_judge)
     described = {name: choice.describe() for name, choice in choices.items()}
-    if groups is not None and env.num_envs and not _is_unresolved([described, complete["env"]]):
+    if groups is not None and env.num_envs and not is_unresolved([described, complete["env"]]):
         players = max(len(group.members) for group in groups)
         for name, choice in choices.items():
             rows = (choice.entry.scope or env.num_envs) * players
@@ -151,7 +142,7 @@ def _choices(run: RunSettings) -> dict[str, AgentChoice]:
     """By name, which is empty for a run's only agent."""
     own = {key: getattr(run, key) for key in ("agent", *KINDS)}
     if not run.agents:
-        if run.init_from and not _is_unresolved([run.init_from, run.agent]):
+        if run.init_from and not is_unresolved([run.init_from, run.agent]):
             own = sections_for_clone(str(run.init_from), run.trust, own, _USUAL_AGENT)
         return {"": AgentChoice(own, _USUAL_AGENT)}
     for key, value in own.items():
@@ -189,83 +180,15 @@ def _complete_trainer(spec: Spec, choices: list[AgentChoice], has_env: bool) -> 
         )
     if len(choices) > 1 and any(choice.agent_class.is_offline for choice in choices):
         raise UsageError("An agent that learns from a dataset trains alone. Name it with agent=.")
-    if not _is_unresolved(settings.timesteps):
+    if not is_unresolved(settings.timesteps):
         settings = settings.for_agent(choices[0].agent_class, has_env)
+    settings = settings.with_staggering_for([choice.agent_class for choice in choices])
     unused = "timesteps" if settings.updates else None
     return {"_target_": name} | {key: x for key, x in asdict(settings).items() if key != unused}
 
 
-def is_one_a_process(env: EnvSettings) -> bool:
-    """Whether the env's simulator allows no second one."""
-    return simulator_of(env.id, env.wrapper) is not None
-
-
-def is_made_once(env: EnvSettings) -> bool:
-    """Whether the env that trains must also show its spaces, and be evaluated on."""
-    return env.exclusive or is_one_a_process(env)
-
-
 def _absolute(path: str) -> str:
-    return path if _is_unresolved(path) else str(Path(path).expanduser().absolute())
-
-
-def _complete_env(
-    env: EnvSettings, choices: list[AgentChoice], made: Any
-) -> tuple[list[Group] | None, EnvSettings]:
-    wrappers = [recipe.describe() for recipe in env.wrapper_recipes()]
-    check_plain(wrappers, "env.wrappers")
-    env = replace(env, id=canonical_env_id(env.id), wrappers=wrappers)
-    env.opponent = env.opponent and canonical_opponent(env.opponent)
-    keeps_history = any(_keeps_history(choice.entry.memory) for choice in choices)
-    if is_atari(find_env(env.id, env.wrapper)):
-        env.frame_stack = env.frame_stack or (1 if keeps_history else None)
-        env.auto_fire = env.presses_fire()  # stated, so that it differs from a run that had none
-    groups, least_envs = None if made is None else made.groups, 1
-    if env.exclusive:
-        env.check_opponent()
-        return groups, _with_exclusive_count(env, len(choices), made)
-    if not is_one_a_process(env):
-        if env.opponent is None and _needs_opponent(env, choices):
-            env.opponent = RANDOM if choices[0].agent_class.is_offline else SELF
-        groups, least_envs, _ = _inspect(env)
-    if env.opponent == SELF and len(choices) > 1:
-        raise UsageError(
-            "env.opponent=self is for a run of one agent. Name a fixed one, such as random."
-        )
-    if choices[0].agent_class.is_offline:
-        check_only_evaluates(env, least_envs)
-    elif is_one_a_process(env) and not any(choice.entry.scope for choice in choices):
-        return groups, env if made is None else replace(env, num_envs=made.num_envs)
-    usual = max(choice.agent_class.default_num_envs for choice in choices)
-    scopes = [choice.entry.scope or usual for choice in choices]
-    if not _is_unresolved(scopes):
-        usual = max(sum(scopes), env.processes or 1)
-        env.num_envs = env.num_envs or (least_envs if least_envs > 1 else usual)
-    return groups, env
-
-
-def _needs_opponent(env: EnvSettings, choices: list[AgentChoice]) -> bool:
-    """Whether an algorithm for one agent has been given a game of turns."""
-    if any(issubclass(choice.agent_class, IPPO) for choice in choices):
-        return False
-    try:
-        return _inspect(env).takes_turns
-    except UsageError:  # A team's env refuses settings that a game with an opponent takes.
-        bare = EnvSettings(id=env.id, wrapper=env.wrapper, kwargs=env.kwargs)
-        with suppress(UsageError):
-            if replace(env, num_envs=None) != bare and _inspect(bare).takes_turns:
-                return True
-        raise
-
-
-def _with_exclusive_count(env: EnvSettings, agents: int, made: Any) -> EnvSettings:
-    """One, unless it is a vector env, which may fix its own size."""
-    if agents > (env.num_envs or 1):
-        raise UsageError(
-            f"Each of the {agents} agents needs a copy of the env, and env.exclusive=true makes "
-            "one. Train them one after another, in a sweep with -m."
-        )
-    return env if made is None else replace(env, num_envs=made.num_envs)
+    return path if is_unresolved(path) else str(Path(path).expanduser().absolute())
 
 
 def _settle_scopes(choices: list[AgentChoice], num_envs: int, groups: list[Group]) -> None:
@@ -277,40 +200,3 @@ def _settle_scopes(choices: list[AgentChoice], num_envs: int, groups: list[Group
     scopes = check_scopes(given if any(given) else None, len(choices), num_envs)
     for choice, scope in zip(choices, scopes, strict=True):
         choice.entry.scope = scope
-
-
-def _keeps_history(memory: Spec) -> bool:
-    target = split_spec(memory or {}, "memory", {"_target_": RandomMemory})[0]
-    return inspect.isclass(target) and issubclass(target, FrameMemory)
-
-
-@dataclass(frozen=True)
-class _Described:
-    """Settings as the key of a cache."""
-
-    text: str
-    settings: EnvSettings = field(compare=False)
-
-
-class _Facts(NamedTuple):
-    """What the defaults follow."""
-
-    groups: list[Group]
-    least_envs: int  # more than 1 where the env fixes its own size
-    takes_turns: bool
-
-
-def _inspect(env: EnvSettings) -> _Facts:
-    alone = replace(env, num_envs=None)
-    return _inspect_once(_Described(repr(alone), alone))
-
-
-@functools.lru_cache(maxsize=16)
-def _inspect_once(described: _Described) -> _Facts:
-    make = make_env if described.settings.opponent == SELF else make_evaluation_env
-    with global_streams_seeded(0), make(described.settings) as env:
-        return _Facts(env.groups, env.num_envs, env.takes_turns)
-
-
-def _is_unresolved(value: Any) -> bool:
-    return "${" in json.dumps(value, default=str)

@@ -25,8 +25,9 @@ from rltool.trainers.evaluation.env import EvaluationEnvs
 from rltool.trainers.evaluation.video import prepare_to_render
 from rltool.trainers.progress import Watcher
 from rltool.trainers.setup.callbacks import build_callbacks
-from rltool.trainers.setup.config import complete_config, is_made_once, is_one_a_process
+from rltool.trainers.setup.config import complete_config
 from rltool.trainers.setup.datasets import dataset_of, hand_over
+from rltool.trainers.setup.env_config import is_made_once, is_one_a_process
 from rltool.trainers.setup.metrics import try_metrics
 from rltool.trainers.setup.overview import describe_run
 from rltool.trainers.setup.resuming import finished_summary

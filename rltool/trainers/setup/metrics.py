@@ -9,7 +9,7 @@ from rltool.metrics import HELD_OUT, RETURN
 from rltool.seeding import global_streams_seeded
 from rltool.storage.eval_env import evaluated_env
 from rltool.trainers.evaluation.env import make_evaluation_env
-from rltool.trainers.setup.config import is_made_once
+from rltool.trainers.setup.env_config import is_made_once
 
 
 def try_metrics(config: Mapping[str, Any]) -> set[str]:

@@ -17,6 +17,7 @@ from rltool.storage.flat import budget_of, comparable_settings, settings_of, spe
 from rltool.storage.imports import is_same_target
 from rltool.storage.objects import is_reference
 from rltool.trainers.settings import TrainerSettings
+from rltool.trainers.setup.former_defaults import as_meant_for
 
 _CHANGEABLE = (
     "trainer",
@@ -39,7 +40,7 @@ def with_saved_settings(config: Mapping[str, Any]) -> Mapping[str, Any]:
         run_dir = folder and config.get("run_dir")
         if run_dir and RunDirectory.holds_run(run_dir):
             stored = SavedConfig.open(run_dir)
-            return stored.with_tuples(under_rules_of(stored.values, config))
+            return stored.with_tuples(as_meant_for(stored.values, config))
         return config
     if config.get("run_dir") is not None:
         raise UsageError(
