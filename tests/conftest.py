@@ -26,6 +26,13 @@ def private_state_folder():
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def earlier_objects_left_alone():
+    """Searches and sweeps collect garbage after each run, which would visit millions of them."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def users_files_forgotten(tmp_path_factory):
     """rltool imports users' files for good, so one test's would otherwise hide another's."""

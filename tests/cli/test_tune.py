@@ -124,7 +124,7 @@ def test_a_search_in_which_everything_diverges_has_no_winner(tune):
     assert not Path("study/conf").exists()
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("name", [pytest.param("SIGINT", marks=pytest.mark.slow), "SIGKILL"])
 def test_a_study_that_was_cut_short_ends_as_if_it_had_not_been(tune, write, name):
     tune("study=whole")
     write("trap", f"{name} study/trials/trial-1/seed-1")

@@ -1,5 +1,8 @@
 """Whole runs on a GPU."""
 
+from contextlib import ExitStack
+from unittest.mock import patch
+
 import pytest
 import torch
 
@@ -56,11 +59,13 @@ def test_every_agent_trains_resumes_and_is_evaluated(gpu, name, backend, tmp_pat
 def test_every_agent_is_exported_from_a_gpu(gpu, name, tmp_path):
     train(config_of(name, tmp_path / "run", device="cuda", backend="cuda_graph"))
     whom = ["agent=left"] * (name in ("ippo", "mappo"))
-    # An export compares its own actions with the policy's.
-    with torch._C.DisableTorchFunction(), torch.utils._python_dispatch._disable_current_modes():
-        assert (
-            main(["export", f"checkpoint={tmp_path}/run", f"output={tmp_path}/p.onnx", *whom]) == 0
-        )
+    words = ["export", f"checkpoint={tmp_path}/run", f"output={tmp_path}/p.onnx", *whom]
+    with ExitStack() as stack:
+        if isinstance(gpu, PretendGpu):  # PyTorch's exporter would reach for the driver.
+            stack.enter_context(patch("torch.cuda.is_available", lambda: False))
+            stack.enter_context(torch._C.DisableTorchFunction())
+            stack.enter_context(torch.utils._python_dispatch._disable_current_modes())
+        assert main(words) == 0  # An export compares its own actions with the policy's.
 
 
 @pytest.mark.parametrize(

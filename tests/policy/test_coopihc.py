@@ -29,9 +29,8 @@ def test_the_policy_in_a_real_bundle(python):
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize(
-    "library", ["rltool", pytest.param("stable_baselines3", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["rltool", "stable_baselines3"])
 def test_a_trained_user_needs_far_fewer_steps_than_a_random_one(python, library):
     result = python(EXAMPLES / "coopihc_pointing.py", library)
     assert result.returncode == 0, result.stderr

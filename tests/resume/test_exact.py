@@ -121,8 +121,14 @@ def config_of(name, run_dir, **changes):
     return config | sections
 
 
-@pytest.mark.parametrize("backend", ["eager", "auto"])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [(name, "auto") for name in CASES]
+    + [
+        pytest.param(name, "eager", marks=[pytest.mark.slow] * (name not in ("ppo", "sac")))
+        for name in CASES
+    ],
+)
 def test_a_resumed_copy_ends_as_the_unbroken_run(name, backend, tmp_path, caplog):
     whole = train(config_of(name, tmp_path / "whole", backend=backend))
     resumed = train({"resume": cut_short(tmp_path / "whole", tmp_path / "cut")})

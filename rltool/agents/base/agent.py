@@ -16,7 +16,6 @@ from rltool.backends.trees import map_arrays
 from rltool.errors import UsageError
 from rltool.policy import Policy
 from rltool.policy.critic_state import policy_part
-from rltool.policy.encoder import Encoder
 from rltool.schedulers import Scheduler
 from rltool.storage.checkpoints import Checkpoint
 
@@ -95,10 +94,6 @@ class Agent(Assembly):
     @property
     def recorded_names(self) -> list[str]:
         return self.columns.recorded
-
-    @property
-    def critic_encoder(self) -> Encoder:
-        return self.state_encoder or self.policy.encoder
 
     def check_collected(self) -> None:
         if not self.memory.steps:

@@ -260,6 +260,10 @@ class Assembly(Learner):
             return seeing_observations(source, self.policy, asked, scaler, self.history_len)
         return CriticInput(source, self.policy.encoder, None)
 
+    @property
+    def critic_encoder(self) -> Encoder:
+        return self.state_encoder or self.policy.encoder
+
     def set_memory(self, default_steps: int) -> None:
         """Builds `memory`, with columns for a transition and for the actor's extras."""
         frame_shape = self.observations.leaves[0].shape
