@@ -18,7 +18,7 @@ from torch.nn.functional import softplus
 
 from rltool.agents.base.agent import Store
 from rltool.agents.ppo import PPO, PPOSettings
-from rltool.arrays import Array, Observation, like
+from rltool.arrays import Array, Observation, to_device
 from rltool.errors import UsageError
 from rltool.memories import RandomMemory
 from rltool.models import MLP
@@ -156,7 +156,7 @@ class AMP(PPO):
         return {name: values.mean().item() for name, values in results.items()}
 
     def _references(self, count: int) -> Tensor:
-        motions = like(self._collect_references(count), self.motion_scaler.mean).float()
+        motions = to_device(self._collect_references(count), self.device, torch.float32)
         if motions.shape != (count, *self._shape) or not motions.isfinite().all():
             raise UsageError(
                 f"collect_reference_motions({count}) must give finite numbers of shape "
