@@ -7,6 +7,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from gymnasium.spaces import Box, Discrete
+from gymnasium.utils.env_checker import check_env
 
 from rltool.config.jobs import compose_job
 from tests.extras import needs_gymnasium_1_3
@@ -34,7 +36,7 @@ def bench():
         names = ("run", "workloads", "results", "report", "memory", "sections.speed")
         names += ("learning.matrix", "learning.defaults", "learning.sweeps", "learning.published")
         names += ("learning.peer", "learning.shortfalls", "learning.xqc", "goals")
-        names += ("learning.games", "learning.offline")
+        names += ("learning.games", "learning.offline", "learning.user_tasks")
         yield SimpleNamespace(**{name.split(".")[-1]: import_module(name) for name in names})
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(BENCHMARKS)):
@@ -233,6 +235,16 @@ def test_the_peer_trains_once_for_each_seed_with_the_runs_settings(bench, tmp_pa
 )
 def test_a_lead_counts_beyond_a_standard_error(bench, ours, verdict):
     assert bench.defaults.verdict(ours, [9, 10, 11]) == verdict  # the error is 0.816
+
+
+@pytest.mark.filterwarnings("ignore")  # of bounds that are infinite, or not those of [-1, 1]
+def test_the_user_like_tasks_are_sound_envs_of_the_stated_kind(bench):
+    kinds = {bench.defaults.DISCRETE: Discrete, bench.defaults.CONTINUOUS: Box}
+    for names, kind in kinds.items():
+        for name in names.split()[:5]:
+            env = getattr(bench.user_tasks, name)()
+            check_env(env, skip_render_check=True)
+            assert isinstance(env.action_space, kind)
 
 
 def test_xqcs_tables_read_both_returns_and_the_first_crossing_from_one_curve(bench):

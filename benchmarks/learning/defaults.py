@@ -16,7 +16,7 @@ DISCRETE = """Pallets Queues Thermostat Maintenance Cargo
     Highway MiniGridEmpty MiniGridLavaGap MiniGridObstacles HigherLower"""
 CONTINUOUS = """Warehouse Battery Tanks Fares Drone
     BallInCup FingerSpin PointMass ReacherEasy WalkerStand"""
-_MOST_TIMESTEPS = {"Highway": 12_000}  # It takes about a hundred steps a second.
+_MOST_TIMESTEPS = {"Highway": 12_000}  # It takes under a hundred steps a second.
 
 
 class Trial(NamedTuple):

@@ -40,6 +40,7 @@ def test_resuming_writes_a_damaged_summary_anew(how, train, rltool, summary):
 
 
 @pytest.mark.parametrize("how", ["cut off", "only a status", "no status"])
+@pytest.mark.slow
 def test_compare_names_the_damage_and_the_sweep_mends_it(how, train, rltool):
     sweep = "-m", "seed=0,1", "hydra.sweep.dir=runs"
     train(*sweep)

@@ -42,6 +42,7 @@ def test_resuming_takes_moved_data_and_refuses_changed_data(rltool, summary):
 
 
 @pytest.mark.parametrize("env", [[], [DIAL]], ids=["alone", "with an env"])
+@pytest.mark.slow
 def test_sweeps_compare_and_tune(rltool, env):
     swept = "agent=bc,td3_bc" if env else "agent=bc agent.learning_rate=1e-3,1e-2"
     assert rltool("train", "-m", *swept.split(), *SMALL, *env, "hydra.sweep.dir=sweep").status == 0

@@ -92,6 +92,7 @@ def test_a_signal_saves_the_workers_jobs_and_starts_no_more(name, summary):
     assert not Path("sweep/seed-2").exists()
 
 
+@pytest.mark.slow
 def test_a_preempted_job_saves_requeues_and_ends_as_if_it_had_not_been(train, summary):
     unlucky = *SWEEP, "env.kwargs.send=SIGUSR2", "trainer.checkpoint_interval=0"
     assert train(*unlucky, "hydra/launcher=submitit_local").status == 0

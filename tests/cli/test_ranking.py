@@ -47,6 +47,7 @@ def contents(folder):
     return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
 
 
+@pytest.mark.slow
 def test_a_search_for_the_lowest_cost_samples_prunes_and_chooses_by_it(tune):
     done = tune(*LOW_COST, "trials=10", "env.kwargs.turn=0.9")
     found = result()
@@ -90,6 +91,7 @@ def test_a_study_of_the_first_release_goes_on_with_a_note(tune):
     assert result()["finalists"]["start"]["selection_score"] == pytest.approx(0.3)
 
 
+@pytest.mark.slow
 def test_a_search_in_which_all_score_the_same_says_so_early_and_at_its_end(tune):
     done = tune("env=dial.py:CostlyDial", "trainer.metric=is_success", "trials=6", "seeds=1")
     assert "All 5 trials that finished have the same is_success, 0" in done.err

@@ -80,6 +80,7 @@ def test_the_experiment_file_holds_against_presets(rltool):
     assert compose_job([f"experiment={name}", "seed=1"], ["study/conf"]).config == trained
 
 
+@pytest.mark.slow
 def test_good_starting_settings_are_kept(tune):
     done = tune("env.kwargs.turn=0.7")
     assert "No trial beat the starting settings" in done.out
@@ -87,6 +88,7 @@ def test_good_starting_settings_are_kept(tune):
     assert runs("finals/*") == ["finals/start/seed-2"]
 
 
+@pytest.mark.slow
 def test_the_first_trial_takes_the_starting_components(tune):
     spaces = ["scheduler=[constant,cosine,linear]", "preprocessor=[standard,observations,none]"]
     done = tune("scheduler=cosine", "trials=1", *(f"search.{each}" for each in spaces))
@@ -103,6 +105,7 @@ def test_a_tie_goes_to_the_starting_settings(tune):
     assert found["winner"] == "start"
 
 
+@pytest.mark.slow
 def test_diverged_and_failed_trials_are_recorded_and_the_search_goes_on(tune):
     done = tune("trials=8", "seeds=1", "search.env.kwargs.fault=[null,explode,raise]")
     assert done.status == 0
@@ -124,7 +127,8 @@ def test_a_search_in_which_everything_diverges_has_no_winner(tune):
     assert not Path("study/conf").exists()
 
 
-@pytest.mark.parametrize("name", [pytest.param("SIGINT", marks=pytest.mark.slow), "SIGKILL"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+@pytest.mark.slow
 def test_a_study_that_was_cut_short_ends_as_if_it_had_not_been(tune, write, name):
     tune("study=whole")
     write("trap", f"{name} study/trials/trial-1/seed-1")
@@ -153,6 +157,7 @@ def test_a_study_can_grow_but_not_change(tune):
     tune("seeds=3").assert_refused("seeds=2")
 
 
+@pytest.mark.slow
 def test_workers_share_the_trials(tune, write):
     # The first process waits in its first trial until another has begun the last.
     write(

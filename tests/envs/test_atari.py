@@ -93,6 +93,7 @@ def test_a_player_who_never_fires_plays_the_game_to_its_end(name, kwargs):
     ("settings", "always"),
     [({}, True), ({"auto_fire": False}, False), ({"kwargs": {"use_fire_reset": False}}, False)],
 )
+@pytest.mark.slow
 def test_the_opening_fire_launches_the_ball_under_sticky_actions(settings, always):
     with make_env(EnvSettings(id="ALE/Breakout-v5", **settings), 12) as env:
         env.reset(seed=0)

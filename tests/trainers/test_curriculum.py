@@ -189,6 +189,7 @@ def test_a_sweep_varies_a_curriculum(tmp_path, monkeypatch):
     assert sorted(each["mean_return"] for each in summaries) == [2, 3]
 
 
+@pytest.mark.slow
 def test_ranks_move_on_together(tmp_path):
     """Each rank's one copy ends an episode in a rollout, and a level needs two."""
     given = ["env.curriculum={gap:{levels:[1,2,3],threshold:1,episodes:2}}", "env.num_envs=1"]
