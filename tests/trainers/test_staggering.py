@@ -97,6 +97,20 @@ def test_what_is_cut_off_counts_in_no_curve_and_no_callback(tmp_path):
     assert set(lengths) == {40}
 
 
+@pytest.mark.parametrize("processes", [1, 2])
+def test_two_agents_that_cut_in_the_same_step_report_no_short_episode(processes):
+    class Counter(Callback):
+        def on_episode_end(self, run, episode):
+            lengths.append(episode.length)
+
+    lengths = []
+    with make_env(EnvSettings(id=YEAR, num_envs=8, processes=processes)) as env:
+        agents = [Watched(env), Watched(env)]
+        SequentialTrainer(env, agents, {"timesteps": 960}, callbacks=[Counter()]).train()
+    assert [np.sum(agent.cuts) for agent in agents] == [3, 3]
+    assert set(lengths) == {40}
+
+
 def test_a_loop_of_the_users_own_cuts_at_the_same_steps():
     env = years()
     trainer = StepTrainer(env, agent := Watched(env), {"timesteps": 480})

@@ -58,7 +58,10 @@ class SerialEnvs(SingleAgentEnv):
 
     def cut_off_episodes(self, rows: Sequence[int]) -> None:
         """The next step truncates those copies' episodes, which it then does not report."""
-        self.rows_to_cut_off = rows
+        self.rows_to_cut_off = (*self.rows_to_cut_off, *rows)  # Each of several agents may ask.
+        self._cut_off_in_copies(rows)
+
+    def _cut_off_in_copies(self, rows: Sequence[int]) -> None:
         self._local.cut_off_episodes(rows)
 
     def _settle(self, raw: RawStep) -> Step:

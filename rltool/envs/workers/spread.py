@@ -126,10 +126,9 @@ class SpreadEnvs(SerialEnvs):
             self._move_copies(balance)
         return infos, ends
 
-    def cut_off_episodes(self, rows: Sequence[int]) -> None:
+    def _cut_off_in_copies(self, rows: Sequence[int]) -> None:
         if self._has_own:
-            super().cut_off_episodes(rows)
-        self.rows_to_cut_off = rows
+            super()._cut_off_in_copies(rows)
         for worker in self._workers:
             worker.call("cut_off_episodes", rows)
 
