@@ -150,6 +150,10 @@ def shipped(base: Any = Learner) -> Iterator[Any]:
             yield from shipped(each)
 
 
+def shipped_by_command_name() -> dict[str, Any]:
+    return {each.command_name(): each for each in shipped()}
+
+
 def fitting_agents(observations: Layout, actions: ActionCodec, offline: bool = False) -> str:
     """A sentence on those that could learn one agent's env, and need no more than its spaces."""
     names = set()

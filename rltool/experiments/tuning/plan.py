@@ -172,11 +172,11 @@ def _divide(words: Sequence[str]) -> tuple[dict[str, str], dict[str, str], list[
 
 
 def _of_earlier_release(directory: Path) -> Mapping[str, Any] | None:
-    """The config of one of the study's runs, if it began with other defaults than today's."""
+    """The config of the study's first run, if it began with other defaults than today's."""
     for file in sorted(directory.glob(f"trials/*/seed-*/{NAME}")):
         with suppress(UsageError):
-            if has_former_defaults(stored := SavedConfig.open(file).values):
-                return stored
+            stored = SavedConfig.open(file).values
+            return stored if has_former_defaults(stored) else None
     return None
 
 

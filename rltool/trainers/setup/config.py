@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from rltool.agents import IPPO, PPO
 from rltool.agents.base.components import KINDS
-from rltool.agents.base.learner import shipped
+from rltool.agents.base.learner import shipped_by_command_name
 from rltool.envs import EnvSettings
 from rltool.envs.groups import Group
 from rltool.errors import UsageError
@@ -153,7 +153,7 @@ def _choices(run: RunSettings) -> dict[str, AgentChoice]:
             )
     if len(run.agents) < 2:
         raise UsageError("agents takes two or more. For one, set agent= and its components.")
-    classes = {each.command_name(): name_of(each) for each in shipped()}
+    classes = {name: name_of(each) for name, each in shipped_by_command_name().items()}
     choices = {}
     for name, given in run.agents.items():
         RunDirectory.check_agent_name(name)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rltool.agents import A2C, DQN, IPPO, PPO
-from rltool.agents.base.learner import shipped
+from rltool.agents.base.learner import shipped_by_command_name
 from rltool.runs.upgrades import has_former_defaults, under_rules_of
 from rltool.storage.eval_env import merged
 from rltool.storage.recipes import split_spec
@@ -23,7 +23,7 @@ def as_meant_for(stored: Mapping[str, Any], config: Mapping[str, Any]) -> dict[s
     """`config`, with what it leaves open settled as the release that wrote `stored` would have."""
     if has_former_defaults(stored):
         if several := config.get("agents"):
-            classes = {each.command_name(): each for each in shipped()}
+            classes = shipped_by_command_name()
             own = {name: _with_former(x or {}, classes.get(name)) for name, x in several.items()}
             config = {**config, "agents": own}
         else:
