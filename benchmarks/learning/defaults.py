@@ -16,7 +16,7 @@ DISCRETE = """Pallets Queues Thermostat Maintenance Cargo
     Highway MiniGridEmpty MiniGridLavaGap MiniGridObstacles HigherLower"""
 CONTINUOUS = """Warehouse Battery Tanks Fares Drone
     BallInCup FingerSpin PointMass ReacherEasy WalkerStand"""
-_MOST_TIMESTEPS = {"Highway": 12_000}  # It takes under a hundred steps a second.
+_MOST_TIMESTEPS = {"Highway": 10_000}  # It takes under a hundred steps a second.
 
 
 class Trial(NamedTuple):
@@ -30,7 +30,7 @@ TRIALS = {
     "ppo-discrete": Trial("ppo", "ppo", DISCRETE, 100_000),
     "ppo-continuous": Trial("ppo", "ppo", CONTINUOUS, 100_000),
     "replay-discrete": Trial("rainbow", "dqn", DISCRETE, 30_000),
-    "replay-continuous": Trial("xqc", "sac", CONTINUOUS, 15_000),
+    "replay-continuous": Trial("xqc", "sac", CONTINUOUS, 10_000),
 }
 
 

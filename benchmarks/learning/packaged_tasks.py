@@ -5,7 +5,7 @@ from gymnasium.wrappers import FlattenObservation, RepeatAction
 
 
 def Highway():
-    return gymnasium.make("highway_env:highway-fast-v0")
+    return gymnasium.make("highway_env:highway-fast-v0", config={"vehicles_count": 8})
 
 
 def _minigrid(name):

@@ -1,6 +1,6 @@
 """Advantage actor-critic: the synchronous form of Mnih et al. 2016, https://arxiv.org/abs/1602.01783
 
-It departs from the paper in using Adam for RMSProp, and in offering GAE.
+It departs from the paper in using Adam for RMSProp, GAE, and standardized advantages.
 """
 
 from dataclasses import dataclass
@@ -20,15 +20,15 @@ if TYPE_CHECKING:
 
 @dataclass(kw_only=True)
 class A2CSettings(OnPolicySettings):
-    learning_rate: Positive = 1e-3
-    gae_lambda: Fraction = 1.0
+    learning_rate: Positive = 2e-3
+    gae_lambda: Fraction = 0.9
     value_weight: NonNegative = 0.5
     """The weight of the critic's squared error in the loss."""
     entropy_weight: NonNegative = 0.0
     """The weight of the entropy bonus."""
     max_grad_norm: Positive | None = 0.5
     """The gradient of all networks together is scaled down to this length."""
-    normalize_advantages: bool = False
+    normalize_advantages: bool = True
     """Whether each rollout's advantages are standardized."""
 
 

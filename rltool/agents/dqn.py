@@ -45,7 +45,7 @@ class DQNSettings(CriticSettings, OffPolicySettings):
     batch_size: Count = 128
     updates_per_timestep: Positive = 0.25
     target_interval: Count | None = None
-    """Timesteps between copies of the network into its target. By default 250."""
+    """Timesteps between copies of the network into its target. By default 250; Rainbow's is 100."""
     tau: Share | None = None
     """In place of copies, the target moves this share of the way after each update."""
     double: bool = False

@@ -16,6 +16,7 @@ from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
 from rltool.agents.base.samples import Samples
 from rltool.errors import UsageError
 from rltool.functional import clipped_surrogate_loss, clipped_value_loss, masked_mean, standardize
+from rltool.models import StochasticHead
 from rltool.settings import Count, Natural, NonNegative, Positive
 from rltool.spaces import ActionCodec, Layout
 
@@ -42,8 +43,11 @@ class PPOSettings(MeanNoiseSettings, OnPolicySettings):
     """A clip range for the critic's output, in its own units."""
     value_weight: NonNegative = 0.5
     """The weight of the critic's squared error in the loss."""
-    entropy_weight: NonNegative = 0.0
-    """The weight of the entropy bonus."""
+    entropy_weight: NonNegative | None = None
+    """The weight of the entropy bonus. By default 0.01 for discrete actions, and else 0."""
+    initial_log_std: float | None = None
+    """The spread of continuous actions at the start, where their range is [-1, 1]. By default
+    -0.7, or 0 without bounds or with `gsde_steps`."""
     target_kl: Positive | None = None
     """No further epoch follows one whose mean KL divergence is above this."""
     max_grad_norm: Positive | None = 0.5
@@ -93,12 +97,23 @@ class PPO(OnPolicyAgent):
                 raise UsageError("agent.critic_warmup needs agent.shared_network=false.")
             self._compiled_critic_step = self.compile_descent(self._critic_losses, self.optimizer)
 
+    def _usual_settings(self) -> dict[str, Any]:
+        actions = self.actions
+        has_usual_spread = not (self.settings.gsde_steps or self.own_head(StochasticHead))
+        is_bounded = not (actions.discrete or actions.unbounded)
+        return {
+            # A spread of 1 would put a third of the actions on their bounds.
+            "initial_log_std": -0.7 if has_usual_spread and is_bounded else 0.0,
+            # Until a reward tells actions apart, the advantages are noise, which would harden.
+            "entropy_weight": 0.01 if actions.discrete else 0.0,
+        }
+
     @classmethod
     def settings_for_clone(cls, clone: dict[str, Any]) -> dict[str, Any] | None:
         head = clone["head"]
         is_bounded = head.get("bounded_mean") or head["_target_"].endswith(".DeterministicHead")
         gentle = {"critic_warmup": 8192, "learning_rate": 1e-4, "target_kl": 0.02}
-        return gentle | {"bounded_mean": is_bounded, "shared_network": False}
+        return gentle | {"entropy_weight": 0.0, "bounded_mean": is_bounded, "shared_network": False}
 
     def improve(self, samples: Samples) -> dict[str, float]:
         settings, epochs = self.settings, []

@@ -13,6 +13,7 @@ from rltool.settings import NonNegative
 @dataclass(kw_only=True)
 class RPOSettings(PPOSettings):
     mean_noise: NonNegative = 0.5
+    initial_log_std: float | None = 0.0
 
 
 class RPO(PPO):

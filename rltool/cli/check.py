@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _OWN_KEYS = {"steps": Count, "seed": Natural}
 _DEAR_STEP_S = 0.002  # about what an update of XQC takes
+_FRUGAL = {"rainbow": "Rainbow", "xqc": "XQC"}  # with steps; at most one fits an env
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 
 
@@ -44,11 +45,11 @@ def run(arguments: Namespace) -> int:
     words = _with_settings(env_words, report.advised_settings)
     flags = config_dir_flags(arguments.config_dirs)
     agent = "ppo" if "ppo" in report.agents or report.takes_turns else report.agents[-1]
-    if report.suits_hindsight and (replaying := {"dqn", "sac"} & {*report.agents}):
-        agent, words = min(replaying), ["memory=hindsight", *words]
-    elif "xqc" in report.agents and _steps_are_dear(report):
-        agent = "xqc"
-        say("\nThis env's steps take longer than learning from them, and XQC needs the fewest.")
+    if report.suits_hindsight and (replaying := {"dqn", "xqc"} & {*report.agents}):
+        agent, words = replaying.pop(), ["memory=hindsight", *words]
+    elif _steps_are_dear(report) and (frugal := _FRUGAL.keys() & {*report.agents}):
+        agent = frugal.pop()
+        say(f"\nThis env's steps take longer than learning, and {_FRUGAL[agent]} needs few.")
     say("\nStart with:")
     print_command("rltool", "train", f"agent={agent}", *words, *flags)
     return 0

@@ -24,6 +24,8 @@ class Walk(gymnasium.Env):
             self.observation_space = Discrete(10**9)
         if fault == "mixed":
             self.action_space = gymnasium.spaces.Dict(push=Box(-1, 1), gear=Discrete(3))
+        if fault == "slow_gears":
+            self.action_space = Discrete(3)
         if fault == "lock":
             self.lock = threading.Lock()
 
@@ -36,7 +38,7 @@ class Walk(gymnasium.Env):
         self.steps += 1
         fault, is_late = self.fault, self.steps == 20
         reward = {"rich": 1e4, "poor": 1e-5, "barren": 0.0}.get(fault, 1.0)
-        if fault == "slow":
+        if fault in ("slow", "slow_gears"):
             time.sleep(0.003)
         if fault == "raises":
             reward /= 0
@@ -137,9 +139,10 @@ def test_each_fault_is_the_one_finding(check, fault, finding, remedy):
     assert ("Start with" in result.out) == (result.status == 0)
 
 
-def test_xqc_is_suggested_where_steps_are_dear(check):
-    result = check("env.kwargs.fault=slow", "steps=50", NO_RESUME_TRIAL)
-    assert result.out.splitlines()[-1].split()[1:3] == ["train", "agent=xqc"]
+@pytest.mark.parametrize(("fault", "agent"), [("slow", "xqc"), ("slow_gears", "rainbow")])
+def test_a_replay_agent_is_suggested_where_steps_are_dear(check, fault, agent):
+    result = check(f"env.kwargs.fault={fault}", "steps=50", NO_RESUME_TRIAL)
+    assert result.out.splitlines()[-1].split()[1:3] == ["train", f"agent={agent}"]
 
 
 def test_mixed_actions_are_played(check):

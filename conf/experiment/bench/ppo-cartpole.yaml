@@ -14,6 +14,7 @@ model:
   hidden: [64, 64]
   activation: tanh
 agent:
+  entropy_weight: 0
   learn_step: 128
   epochs: 4
   batch_size: 256

@@ -14,6 +14,7 @@ model:
   hidden: [64, 64]
   activation: tanh
 agent:
+  initial_log_std: 0
   learn_step: 256
   epochs: 10
   batch_size: 64

@@ -15,6 +15,7 @@ model:
   hidden: [64]
   activation: tanh
 agent:
+  entropy_weight: 0
   learn_step: 128
   epochs: 4
   batch_size: 256

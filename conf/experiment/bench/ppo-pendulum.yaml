@@ -14,6 +14,7 @@ model:
   hidden: [64, 64]
   activation: relu
 agent:
+  initial_log_std: 0
   learn_step: 1024
   epochs: 2
   batch_size: 256

@@ -11,6 +11,7 @@ defaults:
 env:
   num_envs: 8
 agent:
+  entropy_weight: 0
   learn_step: 128
   epochs: 4
   batch_size: 256

@@ -5,6 +5,9 @@ defaults:
   - override /preprocessor: none
 
 agent:
+  learning_rate: 1e-3
+  gae_lambda: 1.0
+  normalize_advantages: false
   gamma: 0.98
   entropy_weight: 0.01
 trainer:

@@ -8,5 +8,6 @@ agent:
   learning_rate: 2.7e-3
   gamma: 0.995
   gae_lambda: 0.98
+  normalize_advantages: false
 trainer:
   timesteps: 200000

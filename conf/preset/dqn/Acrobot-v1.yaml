@@ -1,12 +1,18 @@
 # @package _global_
-# A short memory, and little exploration at the end
+# A short horizon tells swings of nearly the same length apart, and layer norm steadies the values
 defaults:
   - override /scheduler: linear
-  - override /preprocessor: none
+  - override /preprocessor: observations
+  - override /model: mlp
 
+model:
+  hidden: [128, 128]
+  activation: relu
+  norm: layer
 memory:
   memory_size: 30000
 agent:
+  gamma: 0.96
   double: true
   updates_per_timestep: 0.5
 noise:

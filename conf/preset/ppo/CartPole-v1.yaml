@@ -5,6 +5,7 @@ defaults:
   - override /preprocessor: none
 
 agent:
+  entropy_weight: 0
   learn_step: 32
   batch_size: 256
   epochs: 20

@@ -6,6 +6,7 @@ defaults:
 env:
   num_envs: 4
 agent:
+  initial_log_std: 0
   learn_step: 256
   gamma: 0.95
   gae_lambda: 0.9

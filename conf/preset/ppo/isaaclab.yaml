@@ -11,6 +11,7 @@ model:
   hidden: [512, 256, 128]
   activation: elu
 agent:
+  initial_log_std: 0
   learn_step: 24
   epochs: 5
   minibatches: 4

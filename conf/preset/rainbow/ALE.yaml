@@ -8,6 +8,8 @@ memory:
   max_size: 3e5
   n_step: 3
   priorities: {alpha: 0.5}
+noise:
+  initial_epsilon: 0.01
 agent:
   batch_size: 32
   learning_rate: 6.25e-5

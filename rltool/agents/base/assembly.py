@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import torch
@@ -101,6 +101,9 @@ class Assembly(Learner):
         self.components = self.plan(self.settings, observations, self.actions, given)
         self.own_models = own_models(type(self).__name__, self.roles, models)
         self.models = dict(self.own_models)
+        usual = self._usual_settings().items()
+        left_open = {name: x for name, x in usual if getattr(self.settings, name) is None}
+        self.settings = replace(self.settings, **left_open)
 
         source = self.source_of(self.roles[0])
         self.observations = treated_for(source, observations, self.settings.observe_as)
@@ -145,6 +148,10 @@ class Assembly(Learner):
     def choose_head(self) -> Head | None:
         """What makes actions of the policy's outputs. With None, call `set_policy` yourself."""
         return None
+
+    def _usual_settings(self) -> dict[str, Any]:
+        """What a setting of None stands for, where that follows from the actions or the models."""
+        return {}
 
     # Checks that need nothing built
 

@@ -50,7 +50,7 @@ class OnPolicySettings(AgentSettings):
     """Whether the critic sees the env's critic-only state. By default where the env has one."""
     sequence_length: Count | None = None
     """How many steps a recurrent model's gradient reaches back. By default 16."""
-    initial_log_std: float = 0.0
+    initial_log_std: float | None = 0.0
     """The spread of continuous actions at the start, where their range is [-1, 1]."""
     bounded_mean: bool = False
     """Whether the mean of continuous actions passes through tanh, as a clone's does."""
@@ -233,7 +233,7 @@ class OnPolicyAgent(RolloutAgent):
     # Building
 
     def choose_head(self) -> StochasticHead:
-        log_std, gsde_steps = self.settings.initial_log_std, self.settings.gsde_steps
+        log_std, gsde_steps = self.settings.initial_log_std or 0.0, self.settings.gsde_steps
         if (own := self.own_head(StochasticHead)) is None:
             if gsde_steps:
                 return GSDEHead(self.actions, gsde_steps, log_std)

@@ -10,13 +10,15 @@ from rltool.runs.upgrades import has_former_defaults, under_rules_of
 from rltool.storage.eval_env import merged
 from rltool.storage.recipes import split_spec
 
-_CONSTANT_RATE = {"scheduler": {"_target_": "rltool.schedulers.Constant"}}
-_FORMER: dict[type, dict[str, Any]] = {
-    PPO: _CONSTANT_RATE,
-    IPPO: _CONSTANT_RATE,
-    A2C: _CONSTANT_RATE,
-    DQN: _CONSTANT_RATE,
+_OF_PPO = {"entropy_weight": 0.0, "initial_log_std": 0.0}
+# All of these also kept their learning rate constant.
+_FORMER_SETTINGS: dict[Any, dict[str, Any]] = {
+    PPO: _OF_PPO,
+    IPPO: _OF_PPO,
+    A2C: {"learning_rate": 1e-3, "gae_lambda": 1.0, "normalize_advantages": False},
+    DQN: {},
 }
+_CONSTANT_RATE = {"_target_": "rltool.schedulers.Constant"}
 
 
 def as_meant_for(stored: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,5 +36,15 @@ def as_meant_for(stored: Mapping[str, Any], config: Mapping[str, Any]) -> dict[s
 def _with_former(sections: Mapping[str, Any], unless_named: type | None) -> Mapping[str, Any]:
     agent_class = split_spec(sections.get("agent") or {}, "agent", {"_target_": unless_named})[0]
     bases = agent_class.__mro__ if inspect.isclass(agent_class) else ()
-    former = next((_FORMER[base] for base in bases if base in _FORMER), {})
-    return merged(former, {key: x for key, x in sections.items() if x or key not in former})
+    if (shipped := next((base for base in bases if base in _FORMER_SETTINGS), None)) is None:
+        return sections
+    inherited = {  # A user's subclass may have defaults of its own.
+        name: value
+        for name, value in _FORMER_SETTINGS[shipped].items()
+        if getattr(agent_class.Settings, name) == getattr(shipped.Settings, name)
+    }
+    return {
+        **sections,
+        "agent": inherited | dict(sections.get("agent") or {}),
+        "scheduler": merged(_CONSTANT_RATE, sections.get("scheduler") or {}),
+    }

@@ -7,6 +7,7 @@ defaults:
 env:
   num_envs: 4
 agent:
+  initial_log_std: 0
   learn_step: 512
   batch_size: 128
   epochs: 10
