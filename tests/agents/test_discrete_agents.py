@@ -148,7 +148,7 @@ def test_a_masked_policy_is_exported(name, options, tmp_path):
     [
         (
             "Rainbow",
-            {"model": {"hidden": []}},
+            {"model": {"hidden": [], "norm": "none"}},
             "needs that many linear layers, and the model has 1",
         ),
         ("Rainbow", {"recurrent": True}, "Use agent=ppo, a2c or pqn"),

@@ -195,3 +195,32 @@ def test_cem_imitates_the_best_episodes_and_keeps_the_running_ones():
 def test_what_makes_no_sense_is_refused(name, options, message):
     with pytest.raises(UsageError, match=message):
         small_agent(name, Echo(), **options)
+
+
+BOUNDED, UNBOUNDED = spaces.Box(0, 9, (2,)), spaces.Box(-np.inf, np.inf, (2,))
+
+
+@pytest.mark.parametrize(
+    ("actions", "options", "spread"),
+    [
+        (BOUNDED, {}, 0.497),
+        (BOUNDED, {"initial_log_std": 0}, 1),
+        (BOUNDED, {"gsde_steps": 4}, 1),
+        (UNBOUNDED, {}, 1),
+    ],
+)
+def test_ppos_first_spread_follows_the_actions(actions, options, spread):
+    agent = PPO(spaces.Box(-1, 1), actions, **options)
+    assert agent.policy.head.log_std.exp().mean().item() == pytest.approx(spread, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("actions", "options", "weight"),
+    [
+        (spaces.Discrete(2), {}, 0.01),
+        (spaces.Discrete(2), {"entropy_weight": 0}, 0),
+        (BOUNDED, {}, 0),
+    ],
+)
+def test_ppos_entropy_bonus_follows_the_actions(actions, options, weight):
+    assert PPO(spaces.Box(-1, 1), actions, **options).settings.entropy_weight == weight

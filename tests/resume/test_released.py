@@ -2,16 +2,19 @@
 
 import json
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rltool
+from rltool.agents import A2C
 from rltool.cli import main
 from rltool.runs.code import changed_files
 from rltool.runs.saved_config import SavedConfig
 from rltool.storage.archives import FORMAT_VERSION
+from rltool.trainers.setup.former_defaults import as_meant_for
 from tests.extras import names_a_missing_env
 from tests.resume.kit import summary_of
 from tests.resume.released import store
@@ -124,3 +127,14 @@ def test_a_stored_record_of_code_still_tells_an_edit_from_none():
     assert changed_files(run) == []
     Path("users_envs.py").write_text("edited")
     assert changed_files(run) == ["users_envs.py"]
+
+
+class Patient(A2C):
+    @dataclass(kw_only=True)
+    class Settings(A2C.Settings):
+        learning_rate: float = 1e-5
+
+
+def test_a_subclass_keeps_its_own_default_among_the_former_ones():
+    meant = as_meant_for({"trainer": {}}, {"agent": {"_target_": Patient}})
+    assert meant["agent"] == {"_target_": Patient, "gae_lambda": 1.0, "normalize_advantages": False}

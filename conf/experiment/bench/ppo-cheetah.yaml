@@ -15,6 +15,7 @@ model:
   activation: tanh
 agent:
   initial_log_std: 0
+  entropy_weight: 0
   learn_step: 256
   epochs: 10
   batch_size: 64

@@ -15,6 +15,7 @@ model:
   activation: relu
 agent:
   initial_log_std: 0
+  entropy_weight: 0
   learn_step: 1024
   epochs: 2
   batch_size: 256
