@@ -140,6 +140,7 @@ class PPO(OnPolicyAgent):
         advantage = batch.advantage
         if settings.normalize_advantages:
             advantage = standardize(advantage, batch.mask)
+        weight = None
         if self.may_wait:  # The critic learns from every step, and the policy from its moves alone.
             is_played = batch.log_prob < NOT_PLAYED
             batch = batch._replace(log_prob=batch.log_prob.where(is_played, log_prob.detach()))
@@ -155,14 +156,17 @@ class PPO(OnPolicyAgent):
         if settings.entropy_weight:
             loss = loss - settings.entropy_weight * entropy
 
-        is_clipped = (ratio.detach() - 1).abs() > self.current_clip_range
+        clipped = ((ratio.detach() - 1).abs() > self.current_clip_range).float()
+        divergences = self.divergences(output, batch, log_prob)
+        if weight is not None:
+            clipped, divergences = clipped * weight, divergences * weight
         return {
             "loss/total": loss,
             "loss/policy": policy_loss,
             "loss/value": value_loss,
             "policy/entropy": entropy,
-            "policy/kl": self.divergence(output, batch, log_prob),
-            "policy/clip_fraction": masked_mean(is_clipped.float(), batch.mask),
+            "policy/kl": masked_mean(divergences, batch.mask),
+            "policy/clip_fraction": masked_mean(clipped, batch.mask),
         }
 
     def policy_loss(self, batch: Samples, ratio: Tensor, advantage: Tensor) -> Tensor:

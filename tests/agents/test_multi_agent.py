@@ -21,6 +21,7 @@ from rltool.trainers import train as train_job
 from tests.agents.kit import learn_rounds, train, weights
 from tests.agents.probes import GAMMA, Cue, Probes
 from tests.envs.fakes import Counter, Picky
+from tests.envs.game_fakes import Script
 from tests.envs.team_fakes import Hands, Team, TeamWithState, Turns
 
 SMALL = {"model": {"hidden": [16]}, "learn_step": 16, "epochs": 2, "batch_size": 32}
@@ -253,3 +254,13 @@ def test_a_run_on_unequal_spaces_logs_saves_and_loads_as_one_agents_does(tmp_pat
         policy.sample({"speaker": np.zeros(3)})
     with pytest.raises(UsageError, match="dicts by agent"):
         policy.sample(np.zeros(3))
+
+
+def test_the_divergence_and_the_clipped_share_are_of_the_moves_that_were_played():
+    team, env = team_on(lambda: Script("abab"))
+    collect_rollouts(team, env)
+    (ppo,) = team.ppos
+    samples, _ = ppo.take_rollout()
+    metrics = ppo.losses(samples._replace(log_prob=samples.log_prob - 1))  # each ratio is e
+    assert metrics["policy/clip_fraction"].item() == pytest.approx(1)
+    assert metrics["policy/kl"].item() == pytest.approx(np.e - 2, rel=1e-4)

@@ -20,12 +20,7 @@ from rltool.agents.base.samples import Recurrence, Samples
 from rltool.agents.base.values import ValuePredictor
 from rltool.backends.trees import map_arrays, unstacked
 from rltool.errors import UsageError
-from rltool.functional import (
-    approximate_kl,
-    explained_variance,
-    generalized_advantages,
-    masked_mean,
-)
+from rltool.functional import approximate_kl, explained_variance, generalized_advantages
 from rltool.models import GSDEHead, Head, StochasticHead
 from rltool.models.initialization import initialize_orthogonally
 from rltool.models.model import usual_head
@@ -214,11 +209,14 @@ class OnPolicyAgent(RolloutAgent):
         return self.policy.head.assess(output, batch.action, self.policy.legal(batch.observation))
 
     @torch.no_grad()
-    def divergence(self, output: Tensor, batch: Samples, log_prob: Tensor) -> Tensor:
-        """An estimate of the KL divergence from the policy that acted, given what `assess` gave."""
+    def divergences(self, output: Tensor, batch: Samples, log_prob: Tensor) -> Tensor:
+        """Each sample's estimate of the KL divergence from the policy that acted.
+
+        `log_prob` is what `assess` gave.
+        """
         if batch.mean_noise is not None:  # it is the policy's divergence, and not the noise's
             log_prob, _ = self.assess(output, batch._replace(mean_noise=None))
-        return masked_mean(approximate_kl(log_prob - batch.log_prob), batch.mask)
+        return approximate_kl(log_prob - batch.log_prob)
 
     def parameters(self) -> list[nn.Parameter]:
         return [*self.policy.parameters(), *self.critic.parameters()]
