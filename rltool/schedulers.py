@@ -100,9 +100,11 @@ class KLAdaptive(Scheduler):
         self._min_rate, self._max_rate = min_rate, max_rate
 
     def observe(self, metrics: Mapping[str, float]) -> None:
-        if metrics["policy/kl"] > 2 * self._threshold:
+        if (divergence := metrics.get("policy/kl")) is None:  # while only a critic learns
+            return
+        if divergence > 2 * self._threshold:
             self.rate = max(self.rate / self._factor, self._min_rate)
-        elif metrics["policy/kl"] < self._threshold / 2:
+        elif divergence < self._threshold / 2:
             self.rate = min(self.rate * self._factor, self._max_rate)
 
 

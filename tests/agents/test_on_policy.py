@@ -177,6 +177,7 @@ def test_cem_imitates_the_best_episodes_and_keeps_the_running_ones():
         ("PPO", {"noise": "rltool.noises.GaussianNoise"}, "PPO takes no noise"),
         ("PPO", {"memory": {"n_step": 3}}, "n-step returns"),
         ("CEM", {"memory": {"priorities": True}}, "priorities"),
+        ("PPO", {"memory": {"recency": 1}}, "recency"),
         ("PPO", {"memory": {"memory_size": 7}}, "must equal agent.learn_step"),
         ("PPO", {"sequence_length": 4}, "is for a recurrent model"),
         ("PPO", {"gsde_steps": 4}, "is for continuous actions"),
@@ -195,6 +196,13 @@ def test_cem_imitates_the_best_episodes_and_keeps_the_running_ones():
 def test_what_makes_no_sense_is_refused(name, options, message):
     with pytest.raises(UsageError, match=message):
         small_agent(name, Echo(), **options)
+
+
+def test_a_rate_that_follows_the_divergence_stands_still_while_only_the_critic_learns():
+    env = Echo()
+    agent = small_agent("PPO", env, critic_warmup=32, scheduler="rltool.schedulers.KLAdaptive")
+    assert learn_rounds(agent, env, 1)["train/learning_rate"] == agent.settings.learning_rate
+    assert learn_rounds(agent, env, 1)["train/learning_rate"] > agent.settings.learning_rate
 
 
 BOUNDED, UNBOUNDED = spaces.Box(0, 9, (2,)), spaces.Box(-np.inf, np.inf, (2,))

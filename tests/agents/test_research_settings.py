@@ -198,6 +198,7 @@ def test_a_users_lstm_trains_in_the_mode_that_cudnn_needs_and_without_dropout(na
     [
         ("DQN", {"critic_model": {"hidden": [4]}}, "has one network"),
         ("PPO", {"critic_model": {"hidden": [4]}, "shared_network": True}, "Leave critic_model"),
+        ("SAC", {"critic_model": "rltool.models.LSTM"}, "cannot have a recurrent critic_model"),
         ("PPO", {"betas": [0.9]}, "two numbers below 1"),
         ("PPO", {"model": {"hidden": [], "norm": "layer"}}, "it has none"),
         ("SAC", {"atoms": 5}, "needs agent.critic_head"),

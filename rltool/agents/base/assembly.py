@@ -171,6 +171,8 @@ class Assembly(Learner):
         if components.critic_model and len(cls.roles) == 1:
             raise UsageError(f"{cls.__name__} has one network, model. Leave critic_model out.")
         cls._check_recurrence(is_recurrent(components.model.target))
+        if is_recurrent(components.critic_class) and not cls.can_be_recurrent:
+            raise UsageError(f"{cls.__name__} cannot have a recurrent critic_model. Leave it out.")
         if is_a(components.scheduler, KLAdaptive) and not cls.measures_kl:
             raise UsageError(
                 f"scheduler=kl_adaptive follows a KL divergence that {cls.__name__}'s learning "

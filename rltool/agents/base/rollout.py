@@ -56,11 +56,11 @@ class RolloutAgent(Agent):
                 "dqn for discrete actions, sac for continuous ones."
             )
         replays = setting_of(memory, "n_step", 1) > 1 or setting_of(memory, "priorities")
-        if replays or is_a(memory, FrameMemory):
+        if replays or setting_of(memory, "recency") or is_a(memory, FrameMemory):
             raise UsageError(
                 f"{cls.__name__} learns from its latest steps and then drops them, so priorities, "
-                "n-step returns and frame memories do not apply. Leave memory out, or use an "
-                "off-policy agent: dqn for discrete actions, sac for continuous ones."
+                "recency, n-step returns and frame memories do not apply. Leave memory out, or use "
+                "an off-policy agent: dqn for discrete actions, sac for continuous ones."
             )
 
     @classmethod
