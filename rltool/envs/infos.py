@@ -136,6 +136,15 @@ def info_of_row(info: Mapping[str, Any], row: int) -> dict[str, Any]:
     return found
 
 
+def kept_through_reset(value: Any) -> Any:
+    """An `info` with containers and arrays of its own. Other objects may refuse to be copied."""
+    if isinstance(value, Mapping):
+        return {key: kept_through_reset(each) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(kept_through_reset, value))
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
 def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
     """Those of one copy's `info`. The names of nested ones are joined by slashes."""
     found: dict[str, float] = {}

@@ -57,6 +57,26 @@ class Uneven(Script):
         return spaces.Discrete(3) if agent == "a" else spaces.Discrete(3, start=5)
 
 
+class Thrifty(Script):
+    """Writes its masks and its infos into the same objects, game after game."""
+
+    def __init__(self):
+        super().__init__("ababab")
+        self.mask, self.tally = np.ones(3, np.int8), {}
+
+    def observe(self, agent):
+        self.mask[:] = [bool(self.played), 1, 1]
+        return super().observe(agent) | {"action_mask": self.mask}
+
+    def reset(self, seed=None, options=None):
+        super().reset()
+        self.infos["a"], self.tally["moves"] = {"tally": self.tally}, 0
+
+    def step(self, action):
+        super().step(action)
+        self.tally["moves"] += 1
+
+
 class Higher(ParallelEnv):
     """For two rounds, both name a number at once, and each earns the difference."""
 
@@ -101,6 +121,22 @@ def four(observation):
 
 def cheat(observation):
     return 2 if observation["moves"][0] < 3 else 0
+
+
+def scribble(observation, action_mask):
+    action_mask[:] = True
+    return 0
+
+
+class Remembering(list):
+    """Plays 1 and then 2 in each game. Like any empty list, it starts out false."""
+
+    def reset(self):
+        self.turns = 0
+
+    def __call__(self, observation):
+        self.turns += 1
+        return self.turns
 
 
 class Counting:

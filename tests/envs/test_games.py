@@ -5,6 +5,7 @@ import pytest
 
 from rltool import UsageError
 from rltool.envs import EnvSettings, make_env
+from rltool.envs.games.opponents import canonical_opponent
 from tests.envs.game_fakes import HERE
 
 
@@ -72,6 +73,14 @@ def test_a_game_that_is_cut_off_level_is_drawn():
     assert step.truncated[0] and step.episodes[0].numbers["games/drawn"] == 1
 
 
+def test_the_next_game_does_not_overwrite_the_last_mask_or_info():
+    env = game("Thrifty", seat="a", max_episode_steps=1, ignore_keys=["action_mask"])
+    env.reset(seed=0)
+    step = env.step(np.ones((1, 1), int))
+    assert step.episodes[0].numbers["tally/moves"] == 2
+    assert step.next_observation[-1].all() and not env.observation[-1].all()
+
+
 def test_wrappers_are_the_learners_alone_and_cannot_hide_the_mask():
     env = game(wrappers=[f"{HERE}:Mirrored", "FlattenObservation"], kwargs={"order": "ababa"})
     env.reset(seed=0)
@@ -89,6 +98,27 @@ def test_a_rule_with_a_state_is_reset_for_each_game_and_saved_with_it():
     assert other.restore(env.snapshot())
     other.step(np.ones((2, 1), int))
     assert other.attribute("played") == [("a", 1), ("b", 1), ("a", 1), ("b", 2)]
+
+
+def test_a_rule_that_is_an_empty_container_keeps_its_state():
+    play(env := game(opponent="Remembering", seat="a", kwargs={"order": "ababa"}), 2)
+    assert env.attribute("played") == [("a", 1), ("b", 1), ("a", 1), ("b", 2)]
+
+
+def test_a_rule_that_writes_into_its_mask_makes_no_move_legal():
+    with pytest.raises(UsageError, match="forbids 0"):
+        play(game(opponent="scribble"), 1)
+
+
+def test_a_rule_is_found_in_a_moved_project_and_a_typo_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "moved_rule.py").write_text("def two(observation):\n    return 2\n")
+    monkeypatch.chdir(tmp_path)
+    saved = f"{tmp_path}/gone/moved_rule.py:two"
+    assert canonical_opponent(saved) == saved
+    play(env := make_env(EnvSettings(id=f"{HERE}:Script", opponent=saved)), 1)
+    assert env.attribute("played") == [("a", 1), ("b", 2)]
+    with pytest.raises(UsageError, match=r"Check the path in env\.opponent="):
+        canonical_opponent("typo/moved_rule.py:two")
 
 
 @pytest.mark.parametrize(("opponent", "noise", "share"), [("random", None, 0.5), ("two", 0.4, 0.2)])

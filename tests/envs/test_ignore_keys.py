@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
+from pettingzoo.utils.conversions import turn_based_aec_to_parallel
 
 import rltool
 from rltool.envs import EnvSettings, make_env
@@ -12,7 +13,7 @@ from rltool.errors import UsageError
 from rltool.trainers import evaluate_checkpoint, train
 from tests.envs.fakes import Counter
 from tests.envs.forms import assert_counts_to_three, play
-from tests.envs.team_fakes import Team
+from tests.envs.team_fakes import Team, Turns
 from tests.resume.kit import tiny
 
 HERE = "tests.envs.test_ignore_keys"
@@ -126,3 +127,15 @@ def test_the_keys_go_with_the_policy_which_takes_raw_observations(tmp_path):
     assert played.lengths == [3]
     raw = gymnasium.make("MiniGrid-Empty-5x5-v0")
     assert rltool.load_policy(tmp_path).sample(raw.reset(seed=0)[0]) in raw.action_space
+
+
+def converted_turns():
+    return turn_based_aec_to_parallel(Turns())
+
+
+def test_a_game_that_its_author_has_converted_still_takes_turns():
+    env = make_env(EnvSettings(id=f"{__name__}:converted_turns", ignore_keys=["action_mask"]))
+    assert env.takes_turns
+    env.reset(seed=0)
+    (step,) = env.step([np.ones((2, 1), int)]).groups
+    assert step.extras["waits"].tolist() == [False, True]

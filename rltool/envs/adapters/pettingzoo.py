@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from rltool.arrays import Array, Observation
 from rltool.envs.exits import exits_refused, explain_exit
-from rltool.envs.infos import numbers_in
+from rltool.envs.infos import kept_through_reset, numbers_in
 from rltool.envs.results import (
     name_reset,
     read_flag,
@@ -43,6 +43,13 @@ def attribute_of_game(env: Any, name: str) -> Any:
     return getattr(env, name, getattr(getattr(env, "unwrapped", env), name, None))
 
 
+def _without_own_wrappers(env: Any) -> Any:
+    """Those of `env.ignore_keys` and of a task, which leave the steps as they are."""
+    while type(env).__module__.startswith("rltool.envs."):
+        env = env.env
+    return env
+
+
 def _as_parallel(env: Any) -> Any:
     if not hasattr(env, "agent_iter"):
         return env
@@ -68,7 +75,7 @@ class _PettingZooEnvs(TeamEnv):
         # By env, the `is_success` of the agents that have left, whom later infos do not mention.
         self._outcomes: dict[int, dict[str, float]] = {}
         self._stepped: list[Mapping[Any, Any]] = [{}] * len(envs)
-        self.takes_turns = is_converted_from_turns(env)
+        self.takes_turns = is_converted_from_turns(_without_own_wrappers(env))
         limit = self._attribute("max_cycles")
         with exits_refused("env 0", lambda: "in its first reset"):
             state_space = _state_space(env)
@@ -97,8 +104,8 @@ class _PettingZooEnvs(TeamEnv):
 
     def _stateful(self) -> list[Any]:
         """A converted env comes with the turn-based one, so that it is restored in place too."""
-        parts = (part for env in self._envs for part in (env, vars(env).get("aec_env")))
-        return [part for part in parts if part is not None]
+        pairs = ((env, vars(_without_own_wrappers(env)).get("aec_env")) for env in self._envs)
+        return [part for pair in pairs for part in pair if part is not None]
 
     def _reset(self, seeds: list[int] | None) -> TeamObservation:
         self._outcomes, self._stepped = {}, [{}] * self.num_envs
@@ -161,7 +168,7 @@ class _PettingZooEnvs(TeamEnv):
             if not playing:
                 ended[index] = self.latest_numbers(index)
                 self._outcomes.pop(index, None)
-                self._stepped[index] = _copied(infos)  # The reset may clear them.
+                self._stepped[index] = kept_through_reset(infos)
             elif playing != acted[index]:
                 self._keep_outcomes(index, [name for name in acted[index] if name not in playing])
         if self.reductions:
@@ -300,12 +307,6 @@ class _Turn:
                 # To leave a success out would count as a failure.
                 news[name] = {k: now[k] for k in now if now[k] != held.get(k) or is_rate(k)}
         return news
-
-
-def _copied(infos: Mapping[Any, Any]) -> dict[Any, Any]:
-    return {
-        key: _copied(each) if isinstance(each, Mapping) else each for key, each in infos.items()
-    }
 
 
 def _mask(observation: Any, info: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import importlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -16,10 +15,10 @@ from rltool.envs.factory.families import (
     family_creator,
 )
 from rltool.envs.factory.packages import register_package_of
+from rltool.envs.file_targets import find_file_target
 from rltool.errors import UsageError, suggest
 from rltool.storage import import_file, import_module, locate, split_file_target
 from rltool.storage.extras import require_extra
-from rltool.storage.imports import find_file
 from rltool.storage.objects import is_reference
 from rltool.storage.trust import check_permitted, is_well_known_package
 
@@ -35,12 +34,8 @@ def canonical_env_id(name: str) -> str:
     name = str(name)
     if name.endswith(".py"):
         raise UsageError(f"Name the env in the file too: env={name}:MyEnv")
-    if in_file := split_file_target(name):
-        path, attribute = in_file
-        # Saved paths are absolute, and may have moved. A relative one that is missing is a typo.
-        if not ((Path(name).is_absolute() or path.is_file()) and (found := find_file(path))):
-            raise UsageError(f"There is no file {path}. Check the path in env=.")
-        return f"{found}:{attribute}"
+    if in_file := find_file_target(name, "env"):
+        return in_file
     if ":" in name:
         return name
     try:

@@ -18,6 +18,7 @@ from rltool.envs.games.opponents import SELF, Opponent, Turn
 from rltool.envs.games.seats import move_of, ready_reset, step_with
 from rltool.envs.games.table import Table
 from rltool.envs.groups import groups_of
+from rltool.envs.infos import kept_through_reset
 from rltool.envs.results import read_step
 from rltool.envs.signals import MASK_KEY
 from rltool.errors import UsageError
@@ -95,7 +96,7 @@ class Games(SerialEnvs):
             self.opponent.finish(table)
             # Copied, since the next game begins before they are read.
             observation = copy.deepcopy(observation)
-            info = {**info, **outcome_metrics(table.seat, table.points)}
+            info = kept_through_reset(info) | outcome_metrics(table.seat, table.points)
         return observation, reward, terminated, truncated, info
 
     def _start_games(self, rows: Sequence[int], seeds: list[int] | None, opens: Opponent) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rltool.envs.file_targets import find_file_target
 from rltool.envs.games.table import Table
 from rltool.envs.groups import Group
 from rltool.envs.rules import RANDOM, names_a_checkpoint, optional_arguments_of, own_rule
@@ -28,6 +29,8 @@ def is_stored(opponent: str | None) -> bool:
 def canonical_opponent(opponent: str) -> str:
     """With its file by its absolute path, so that a run finds it from any folder."""
     if in_file := split_file_target(opponent):
+        if not Path(opponent).is_absolute():  # A saved one may be gone, and not be needed.
+            find_file_target(opponent, "env.opponent")
         return f"{in_file[0]}:{in_file[1]}"
     return str(Path(opponent).expanduser().absolute()) if is_stored(opponent) else opponent
 
@@ -72,8 +75,7 @@ def legal_moves(turns: list[Turn], group: Group) -> np.ndarray | None:
 
 class RuleOpponent(Opponent):
     def __init__(self, target: str) -> None:
-        if (in_file := split_file_target(target)) and not in_file[0].is_file():
-            raise UsageError(f"There is no file {in_file[0]}. Check the path in env.opponent=.")
+        find_file_target(target, "env.opponent")  # for its refusal, which names the setting
         self._rule, self._name = locate(target), target.rpartition(":")[2]
         self._wanted = optional_arguments_of(own_rule(self._rule, self._name, True), self._name)
         self._checks: dict[Any, VerbatimActions] = {}
@@ -85,7 +87,8 @@ class RuleOpponent(Opponent):
 
     def _ask(self, turn: Turn, check: VerbatimActions) -> np.ndarray:
         rule = self._rule_for(turn)
-        known = {"agent": turn.player, "action_mask": turn.legal}
+        mask = None if turn.legal is None else turn.legal.copy()  # The rule may write into it.
+        known = {"agent": turn.player, "action_mask": mask}
         try:
             action = rule(turn.observation, **{key: known[key] for key in self._wanted})
         except Exception as error:
@@ -101,7 +104,8 @@ class RuleOpponent(Opponent):
     def _rule_for(self, turn: Turn) -> Any:
         """One with a state is kept at the table, and so is saved with the game."""
         notes = turn.table.notes
-        rule = notes.get(turn.player) or own_rule(self._rule, self._name, True)
+        if (rule := notes.get(turn.player)) is None:
+            rule = own_rule(self._rule, self._name, True)
         if rule is not self._rule:
             notes[turn.player] = rule
             if turn.is_first and hasattr(rule, "reset"):
