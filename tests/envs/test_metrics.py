@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 import torch
 
-from rltool.envs import wrap_env
+from rltool.envs import EnvSettings, make_env, wrap_env
 from rltool.envs.infos import numbers_in
 from rltool.envs.trials.metric_trial import check_metrics
 from rltool.errors import UsageError
 from tests.envs.fakes import Counter, TorchCounter
 from tests.envs.forms import DEVICES, FORMS, batch, play, zeros
 from tests.envs.stand_ins import IsaacLabEnv
+from tests.envs.team_fakes import Team
 
 LOSES_REUSED_INFOS = "async-SameStep"
 EVERY_FORM = pytest.mark.parametrize(
@@ -217,3 +218,18 @@ def test_a_waiting_players_info_is_not_counted_again(writes):
     steps = [env.step([np.full((2, 1), square)]) for square in (0, 3, 1, 4, 2)]
     [episode] = steps[-1].episodes
     assert episode.numbers == {"player_1/toll": 6, "player_2/toll": 4, "toll": 5}
+
+
+class Beginners(Team):
+    gap = 1.0
+
+    def celebrate(self):
+        return {"is_success": True}
+
+
+@pytest.mark.parametrize("settings", [{}, {"randomize": {"gap": [1, 2]}}])
+def test_a_success_that_a_team_has_yet_to_reach_is_not_refused(settings, monkeypatch, caplog):
+    monkeypatch.setattr("rltool.envs.trials.metric_trial._MOST_STEPS", 10)
+    env = make_env(EnvSettings(id=f"{__name__}:Beginners", **settings))
+    check_metrics(env, {"is_success": "trainer.metric"})
+    assert "every episode counts as a failure" in caplog.text

@@ -7,8 +7,8 @@ from contextlib import suppress
 from types import CodeType
 from typing import Any
 
-from rltool.envs.adapters.attributes import layers_of
 from rltool.envs.steps import Episode
+from rltool.envs.tasks.attributes import layers_outward
 from rltool.envs.trials.random_play import RandomPlayer
 from rltool.errors import UsageError, nearest_names
 from rltool.metrics import LENGTH, RETURN, SUCCESS, is_rate, listed, metric_name, printable
@@ -134,7 +134,7 @@ def _code_mentions_success(env: Any) -> bool:
 
 
 def _has_success_in_methods(env: Any) -> bool:
-    classes = (each for layer in layers_of(env) for each in type(layer).__mro__)
+    classes = (each for layer in layers_outward(env) for each in type(layer).__mro__)
     codes = (
         getattr(member, "__code__", None) for each in classes for member in vars(each).values()
     )
