@@ -11,7 +11,8 @@ from rltool.errors import UsageError
 
 T = TypeVar("T")
 
-_WAITING_FILES = ("channel.py", "async_vector.py")
+# Where this process waits for a worker, so that its own stack tells nothing about a hang.
+_WAITING_MODULES = ("rltool.envs.workers.channel", "rltool.envs.adapters.async_vector")
 PATIENCE_S = 5  # with a worker that should be ending
 _ADVICE = {
     "SIGKILL": "The system does that when memory runs out: try a smaller env.num_envs.",
@@ -76,7 +77,8 @@ class _Alarm:
 
 def explain_overdue(error: Overdue, who: str, when: str, seconds: float) -> UsageError:
     frames = traceback.extract_tb(error.__traceback__)[:-1]  # the last is the signal's handler
-    is_in_worker = any(frame.filename.endswith(_WAITING_FILES) for frame in frames)
+    modules = (each.f_globals.get("__name__") for each, _ in traceback.walk_tb(error.__traceback__))
+    is_in_worker = any(module in _WAITING_MODULES for module in modules)
     place = "" if is_in_worker else f" It was in {frames[-1].filename}, line {frames[-1].lineno}."
     return UsageError(
         f"There was no answer from {who} {when} within {seconds:g} s.{place}\n"

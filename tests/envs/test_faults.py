@@ -122,6 +122,15 @@ def test_a_hung_env_is_named(form):
     assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
 
 
+def test_a_hang_is_placed_in_a_file_that_is_named_like_one_of_rltools():
+    wait = eval(compile("lambda *_: time.sleep(600)", "radio/channel.py", "eval"))
+    with batch("serial", second_does(wait)) as env:
+        play(env, 1)
+        env.step_timeout_s = 0.5
+        with pytest.raises(UsageError, match=r"It was in radio/channel\.py, line 1"):
+            env.step(zeros(env))
+
+
 def test_the_time_limit_is_a_setting_that_only_the_main_thread_can_keep():
     kwargs = {"when": 2, "spoil": hang, "flat": True}
     env = make_env(EnvSettings(id="tests.envs.fakes:Faulty", kwargs=kwargs, step_timeout_s=0.5))
