@@ -5,12 +5,13 @@ from rltool.agents.amp import AMP
 from rltool.agents.base.agent import Agent
 from rltool.agents.base.assembly import AgentSettings
 from rltool.agents.base.critics import Critics
-from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings, Transitions
+from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings
 from rltool.agents.base.offline import OfflineAgent, OfflineSettings
 from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
 from rltool.agents.base.replay_actor_critic import ReplayActorCritic, ReplayActorCriticSettings
 from rltool.agents.base.rollout import RolloutAgent
 from rltool.agents.base.samples import Samples
+from rltool.agents.base.transitions import Transitions
 from rltool.agents.bc import BC
 from rltool.agents.cem import CEM
 from rltool.agents.crossq import CrossQ

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
-from rltool.agents.base.off_policy import Transitions
+from rltool.agents.base.transitions import Transitions
 from rltool.agents.sac import SoftActorCritic, SoftActorCriticSettings
 from rltool.errors import UsageError
 from rltool.models.modes import batch_norms, batch_statistics

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from rltool.agents.base.components import Components, check_noise, usual_model
 from rltool.agents.base.critics import Critics, CriticSettings
-from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings, Transitions
+from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings
+from rltool.agents.base.transitions import Transitions
 from rltool.agents.base.weight_noise import NoisyActor, WeightNoise
 from rltool.arrays import Array
 from rltool.errors import UsageError

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 from torch import Tensor
 
-from rltool.agents.base.off_policy import Transitions
 from rltool.agents.base.offline import OfflineAgent, OfflineSettings
 from rltool.agents.base.replay_actor_critic import ReplayActorCritic, ReplayActorCriticSettings
+from rltool.agents.base.transitions import Transitions
 from rltool.arrays import Array
 from rltool.functional import expectile_loss
 from rltool.memories.draw import Draw

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from rltool.agents.base.components import Components
-from rltool.agents.base.off_policy import Transitions
 from rltool.agents.base.replay_actor_critic import ReplayActorCritic, ReplayActorCriticSettings
+from rltool.agents.base.transitions import Transitions
 from rltool.arrays import Array
 from rltool.errors import UsageError
 from rltool.memories.draw import Draw

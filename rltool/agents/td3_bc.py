@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from rltool.agents.base.off_policy import Transitions
 from rltool.agents.base.offline import OfflineAgent, OfflineSettings
+from rltool.agents.base.transitions import Transitions
 from rltool.agents.td3 import TD3, TD3Settings
 from rltool.settings import NonNegative
 

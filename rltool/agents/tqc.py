@@ -11,7 +11,7 @@ from typing import Any, Literal
 from torch import Tensor
 
 from rltool.agents.base.components import Components
-from rltool.agents.base.off_policy import Transitions
+from rltool.agents.base.transitions import Transitions
 from rltool.agents.sac import SAC, SACSettings
 from rltool.errors import UsageError
 from rltool.functional import without_largest

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -14,12 +14,12 @@ from rltool.agents.base import replaying
 from rltool.agents.base.agent import Agent
 from rltool.agents.base.assembly import AgentSettings
 from rltool.agents.base.components import Components, is_a, setting_of
+from rltool.agents.base.transitions import Transitions, encode_transitions
 from rltool.arrays import Array, Observation, like
 from rltool.datasets.dataset import Dataset
 from rltool.datasets.memory import DatasetMemory
 from rltool.datasets.settings import BatchShare
 from rltool.errors import UsageError
-from rltool.functional import weighted_mean
 from rltool.memories import FrameMemory, HindsightMemory
 from rltool.memories.draw import Draw
 from rltool.memories.goals import goal_leaves
@@ -42,24 +42,6 @@ class OffPolicySettings(AgentSettings):
     """Gradient steps for each transition collected, whatever the number of envs."""
     learn_step: Count | None = None
     """Steps of each env between bursts of updates. By default, as few as earn one update."""
-
-
-class Transitions(NamedTuple):
-    """A minibatch. With n-step returns, what is next is n steps on."""
-
-    features: Features
-    action: Tensor
-    reward: Tensor
-    discount: Tensor  # 0 after termination
-    next_features: Features
-    next_legal: Tensor | None
-    weight: Tensor | None  # from a prioritized memory
-    # What critics take, which is `features` unless they see a state or have a model of their own.
-    critic_features: Features = ()
-    next_critic_features: Features = ()
-
-    def mean(self, losses: Tensor) -> Tensor:
-        return losses.mean() if self.weight is None else weighted_mean(losses, self.weight)
 
 
 class OffPolicyAgent(Agent):
@@ -269,12 +251,10 @@ class OffPolicyAgent(Agent):
         if type(self).transitions_of is OffPolicyAgent.transitions_of:
             return self._encoded(columns)
         batch = self.transitions_of(list(columns.values()))
-        return (
-            batch
-            if self.state_encoder
-            else batch._replace(
-                critic_features=batch.features, next_critic_features=batch.next_features
-            )
+        if self.state_encoder is not None:
+            return batch
+        return batch._replace(
+            critic_features=batch.features, next_critic_features=batch.next_features
         )
 
     @property
@@ -284,28 +264,8 @@ class OffPolicyAgent(Agent):
         return ["action", "reward", "discount", *observed, *weight]
 
     def _encoded(self, values: Mapping[str, Tensor]) -> Transitions:
-        policy, columns, own_encoder = self.policy, self.columns, self.state_encoder
-
-        def parts(names: list[str]) -> list[Tensor]:
-            return [values[name] for name in names]
-
-        reward, reached = values["reward"], parts(columns.next_observation)
-        features, next_features = (
-            policy.encoder(parts(columns.observation)),
-            policy.encoder(reached),
-        )
-        return Transitions(
-            features=features,
-            action=values["action"],
-            reward=reward if self.reward_scaler is None else self.reward_scaler(reward),
-            discount=values["discount"],
-            next_features=next_features,
-            next_legal=policy.legal(reached),
-            weight=values.get("weight"),
-            critic_features=own_encoder(parts(columns.of_critic)) if own_encoder else features,
-            next_critic_features=own_encoder(parts(columns.next_of_critic))
-            if own_encoder
-            else next_features,
+        return encode_transitions(
+            values, self.columns, self.policy, self.state_encoder, self.reward_scaler
         )
 
     def value_metrics(self, batch: Transitions, value: Tensor, target: Tensor) -> dict[str, Tensor]:

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from rltool.agents.base.components import Components, usual_model
 from rltool.agents.base.critics import Critics, CriticSettings
-from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings, Transitions
+from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings
+from rltool.agents.base.transitions import Transitions
 from rltool.arrays import Array, copy_as, stack
 from rltool.backends import CompiledFunction
 from rltool.backends.trees import unstacked
