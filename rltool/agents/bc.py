@@ -23,15 +23,13 @@ from rltool.memories.draw import Draw
 from rltool.models import StochasticHead
 from rltool.models.model import imitating_head
 from rltool.models.modes import batch_statistics
-from rltool.models.recurrent import run_network
+from rltool.models.recurrent import USUAL_SEQUENCE_LENGTH, run_network
 from rltool.policy.encoder import Features
 from rltool.settings import Count
 from rltool.spaces import ActionCodec, Layout
 
 if TYPE_CHECKING:
     from gymnasium import Space
-
-_USUAL_SEQUENCE_LENGTH = 16
 
 
 @dataclass(kw_only=True)
@@ -72,7 +70,7 @@ class BC(OfflineAgent):
         if self.recurrent:
             if self.history_len > 1:
                 raise UsageError("A recurrent model needs no memory=frames. Leave one of them out.")
-            self._length = settings.sequence_length or _USUAL_SEQUENCE_LENGTH
+            self._length = settings.sequence_length or USUAL_SEQUENCE_LENGTH
             (carry,) = self.policy.initial_carry(max(1, settings.batch_size // self._length))
             self.episode_state["carry"] = carry
         elif settings.sequence_length:

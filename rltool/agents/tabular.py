@@ -173,10 +173,7 @@ class TabularAgent(Agent):
             metrics["value/td_error"] = sum(map(abs, errors)) / len(errors)
             metrics["value/q"] = self._latest_value
             self.scheduler.observe({"loss/total": metrics["value/td_error"]})
-        if (noise := self.actor.noise) is not None:
-            noise.advance(self.timesteps, self.budget)
-            metrics |= noise.metrics()
-        return metrics
+        return metrics | self.advance_noise()
 
     def move_toward(self, transition: Transition, next_value: float) -> float:
         """The update that both algorithms make. Returns the temporal-difference error."""

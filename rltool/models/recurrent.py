@@ -18,6 +18,8 @@ from rltool.models.mlp import MLP, Activation, Norm
 from rltool.models.towers import Architecture, LayerNorms, TowerDesign
 from rltool.settings import Count, Natural, checked
 
+USUAL_SEQUENCE_LENGTH = 16  # the steps that a gradient reaches back
+
 
 def carry_size_of(network: nn.Module) -> int:
     return getattr(network, "carry_size", 0)

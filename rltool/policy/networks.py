@@ -20,6 +20,8 @@ from rltool.storage import Recipe
 from rltool.storage.flat import flatten
 
 Source = Recipe | nn.Module
+# For `Recipe.of`: the arguments of a network's class that `make_network` fills in.
+NETWORK_ARGUMENTS: dict[str, Any] = {"leading": 2, "supplied": ("images",), "optional": ("role",)}
 
 # A weight, its gradient, Adam's two moments and a working copy, in each of two networks.
 _BYTES_FOR_A_WEIGHT = 40
@@ -64,11 +66,8 @@ def make_network(
     source: Source, role: str, outputs: int, encoder: Any, extra_inputs: int = 0
 ) -> nn.Module:
     """For the features that `encoder` gives, with that many more at the vector's end."""
-    inputs, image_shapes, lookups = (
-        encoder.size + extra_inputs,
-        encoder.image_shapes,
-        encoder.lookups,
-    )
+    inputs = encoder.size + extra_inputs
+    image_shapes, lookups = encoder.image_shapes, encoder.lookups
     network, name = source, f'models["{role}"]'
     if isinstance(source, Recipe):
         facts: dict[str, Any] = {"images": image_shapes} if form_for(source) == "images" else {}

@@ -12,7 +12,7 @@ from rltool.models import Head
 from rltool.models.modes import set_resting_mode
 from rltool.models.recurrent import carry_size_of, run_network
 from rltool.policy.encoder import Encoder, InputForm, StateEncoder
-from rltool.policy.networks import Source, form_for, make_network
+from rltool.policy.networks import NETWORK_ARGUMENTS, Source, form_for, make_network
 from rltool.spaces import ActionCodec, Layout
 from rltool.spaces.treatment import VERSION_1, choose_treatments
 from rltool.storage import Recipe
@@ -143,8 +143,8 @@ def described_observations(description: dict[str, Any]) -> Layout:
     return layout.treated(treatments or choose_treatments(layout.leaves, VERSION_1, True))
 
 
-def model_recipe(spec: Any, default: Any = None) -> Recipe:
-    return Recipe.of(spec, "model", default, leading=2, supplied=("images",), optional=("role",))
+def model_recipe(spec: Any) -> Recipe:
+    return Recipe.of(spec, "model", **NETWORK_ARGUMENTS)
 
 
 def _pushed(history: Tensor, frame: Tensor, first: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from rltool.errors import UnknownSetting, UsageError
 from rltool.memories import RandomMemory
 from rltool.noises import EpsilonGreedy, Noise
+from rltool.policy.networks import NETWORK_ARGUMENTS
 from rltool.schedulers import Scheduler, TorchScheduler
 from rltool.spaces import ActionCodec, Layout
 from rltool.storage import Recipe, Spec
@@ -51,16 +52,13 @@ class Components:
         def one(kind: str, base: type | None = None, **signature: Any) -> Any:
             return _choose(agent, kind, given.get(kind), defaults[kind], base, signature)
 
-        model = one("model", **_NETWORK)
-        critic_model, like_policy = (
-            given.get("critic_model"),
-            {"_target_": model.target, **model.arguments},
-        )
+        model, critic_model = one("model", **NETWORK_ARGUMENTS), None
+        if spec := given.get("critic_model"):
+            usual = {"_target_": model.target, **model.arguments}
+            critic_model = _choose(agent, "critic_model", spec, usual, None, NETWORK_ARGUMENTS)
         return cls(
             model=model,
-            critic_model=_choose(agent, "critic_model", critic_model, like_policy, None, _NETWORK)
-            if critic_model
-            else None,
+            critic_model=critic_model,
             memory=one("memory", RandomMemory, supplied=_MEMORY_FACTS, optional=_SIZES),
             noise=one("noise", Noise),
             scalers=_choose_scalers(agent, given.get("preprocessor"), defaults["preprocessor"]),
@@ -127,7 +125,6 @@ class Components:
 
 
 _in_use: WeakValueDictionary[int, Any] = WeakValueDictionary()
-_NETWORK: dict[str, Any] = {"leading": 2, "supplied": ("images",), "optional": ("role",)}
 _MEMORY_FACTS = ("num_envs", "device", "state_shape")
 _SIZES = ("memory_size", "max_size")  # the agent chooses these unless the user does
 

@@ -12,11 +12,11 @@ from rltool.errors import UsageError
 from rltool.memories import FrameMemory, HindsightMemory
 from rltool.models import Head, StochasticHead
 from rltool.models.model import usual_head
+from rltool.models.recurrent import USUAL_SEQUENCE_LENGTH
 from rltool.spaces import ActionCodec, Layout
 
 Batch = TypeVar("Batch")
 
-_USUAL_SEQUENCE_LENGTH = 16
 _MOST_USUAL_MINIBATCHES = 32  # in an epoch
 
 
@@ -86,10 +86,8 @@ class RolloutAgent(Agent):
         self.learn_step = self.settings.learn_step or size or self.usual_learn_step(self.num_envs)
         self.set_memory(self.learn_step)
         if self.smallest_usual_batch and self.settings.batch_size is None:
-            rollout, count = (
-                self.learn_step * self.num_envs,
-                getattr(self.settings, "minibatches", 0),
-            )
+            rollout = self.learn_step * self.num_envs
+            count = getattr(self.settings, "minibatches", 0)
             usual = math.ceil(rollout / count) if count else self.usual_batch_size(rollout)
             self.settings = replace(self.settings, batch_size=usual)
 
@@ -102,7 +100,7 @@ class RolloutAgent(Agent):
 
     def set_sequence_length(self, asked: int | None) -> None:
         if self.recurrent:
-            self.sequence_length = min(asked or _USUAL_SEQUENCE_LENGTH, self.learn_step)
+            self.sequence_length = min(asked or USUAL_SEQUENCE_LENGTH, self.learn_step)
         elif asked:
             advice = "Add model=lstm, or leave" if self.can_be_recurrent else "Leave"
             raise UsageError(f"agent.sequence_length is for a recurrent model. {advice} it out.")
