@@ -97,9 +97,9 @@ class Dataset:
         for array, part in zip(self.observation, parts, strict=True):
             array[entries] = part.reshape(-1, *array.shape[1:])
 
-    def put_masks(self, entries: Any, masks: np.ndarray) -> None:
+    def put_masks(self, entries: Any, masks: np.ndarray, role: str = "action_mask") -> None:
         assert self.mask is not None
-        self.mask[entries] = as_flags("action_mask", masks)
+        self.mask[entries] = as_flags(role, masks)
 
     def put_steps(self, entries: Any, actions: Sequence[np.ndarray], rewards: np.ndarray) -> None:
         """After their masks."""

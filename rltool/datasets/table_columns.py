@@ -128,7 +128,10 @@ class TableColumns:
             self.numbers["action_mask"] = [self._find(name, "action_mask") for name in names]
         for leaf in self.observations.leaves:
             if leaf.path == ("action_mask",) and leaf.size == width:
-                self.numbers["action_mask"] = self.numbers["observation"][column : column + width]
+                part = slice(column, column + width)
+                self.numbers["action_mask"] = self.numbers["observation"][part]
+                if "next_observation" in self.numbers:
+                    self.numbers["next_mask"] = self.numbers["next_observation"][part]
             column += leaf.size
 
     # Without an env

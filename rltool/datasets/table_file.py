@@ -59,14 +59,14 @@ class TableFile:
         """NULL where the cell is empty."""
         return f"nullif(trim(CAST({self._cells[column]} AS VARCHAR)), '')"
 
-    def number(self, column: int) -> str:
-        """NaN where the cell is empty or holds no number. True is 1, and false 0."""
+    def number(self, column: int, reads_flags: bool = True) -> str:
+        """NaN where the cell is empty or holds no number. As flags, true and y are 1, and n 0."""
         cell = self._cells[column]
         if not self._is_text[column]:
             return f"coalesce(TRY_CAST({cell} AS DOUBLE), 'nan')"
         # With decimal commas, a point would group thousands, and is refused.
         digits = f"translate({cell}, ',.', '.?')" if self._has_decimal_comma else cell
-        truth = f"TRY_CAST(trim({cell}) AS BOOLEAN)::DOUBLE"
+        truth = f"TRY_CAST(trim({cell}) AS BOOLEAN)::DOUBLE" if reads_flags else "NULL"
         return f"coalesce(TRY_CAST({digits} AS DOUBLE), {truth}, 'nan')"
 
     def count(self) -> int:

@@ -19,7 +19,7 @@ from rltool.metrics import printable
 from rltool.spaces import ActionCodec, Layout
 
 _FLAGS = ("terminated", "truncated")
-_OF_A_STEP = ("observation", "next_observation", "action", "reward", "action_mask")
+_OF_A_STEP = ("observation", "next_observation", "action", "reward", "action_mask", "next_mask")
 _NOWHERE = -1
 
 
@@ -89,11 +89,10 @@ class _Reader:
 
         used = dict.fromkeys(column for role in numbers.values() for column in role)
         wanted = {"is_empty": f"coalesce({', '.join(map(file.text, used))}) IS NULL"}
-        wanted |= {
-            x: file.number(*numbers[x]) for x in ("episode", "step", *_FLAGS) if x in numbers
-        }
+        wanted |= {x: file.number(numbers[x][0]) for x in ("step", *_FLAGS) if x in numbers}
         if "episode" in numbers:  # It may be a name, or a number with more digits than a float.
-            text = file.text(*numbers["episode"])
+            (column,) = numbers["episode"]
+            text, wanted["episode"] = file.text(column), file.number(column, reads_flags=False)
             is_plain = f"abs({wanted['episode']}) < 1e15"
             wanted["label"] = (
                 f"CASE WHEN {text} IS NULL THEN 0 WHEN {is_plain} THEN 1 ELSE hash({text}) END"
@@ -177,6 +176,9 @@ class _Reader:
             role = "next_observation" if self._has_next else "observation"
             reached = parts(role, dataset.observations, is_last)
             dataset.put_observations(entries[is_last] + 1, reached, role)
+        if "next_mask" in cells:
+            with self._cells_named(span, is_cut := is_last & ~dataset.terminated[entries]):
+                dataset.put_masks(entries[is_cut] + 1, cells["next_mask"][is_cut], "next_mask")
         with self._cells_named(span, is_step):
             rewards = cells["reward"][is_step, 0] if "reward" in cells else np.zeros(is_step.sum())
             dataset.put_steps(

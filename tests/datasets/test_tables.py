@@ -125,6 +125,20 @@ def test_a_log_with_its_own_names_and_no_next_observations(load):
     assert not dataset.terminated.any() and dataset.lacks == ["terminated"]
 
 
+def test_episodes_whose_names_read_as_flags_stay_apart(load):
+    columns = OF_THE_LOG | {"reward": "profit", "step": None}
+    lettered = LOG.replace("march", "F").replace("april", "N")
+    dataset = load(lettered, None, columns=columns, action_space=3)
+    assert steps_of(dataset) == {(4, 2, 7, 3), (3, 0, 8, 2), (9, 1, 5, 8)}
+
+
+def test_a_step_that_no_row_goes_on_from_has_the_mask_of_its_next_observation(load):
+    names = [f"{x}observation.action_mask[{i}]" for x in ("", "next_") for i in range(2)]
+    text = f"episode,action,terminated,{','.join(names)}\n0,0,0,1,0,0,1\n1,1,1,0,1,0,0\n"
+    dataset = load(text, None, action_space=2)
+    assert dataset.mask.tolist() == [[1, 0], [0, 1], [0, 1], [1, 1]]
+
+
 def steps_of(dataset):
     seen, valid = dataset.observation[0][:, 0], dataset.valid[:-1]
     columns = seen[:-1], dataset.action[:-1, 0], dataset.reward[:-1], seen[1:]
