@@ -79,7 +79,7 @@ def _parts(thing: Any) -> Sequence[Any]:
         return sorted(digest_of(item).text if type(item) is not str else item for item in thing)
     if isinstance(thing, np.dtype):
         return [repr(thing)]
-    if is_tensor(thing):
+    if is_tensor(thing) and not isinstance(thing, type):
         return [str(thing.dtype), thing.numpy(force=True)]
     if type(thing) in (np.ndarray, np.memmap):
         flat = np.ascontiguousarray(thing).reshape(-1)

@@ -21,6 +21,7 @@ _REFERENCE = re.compile(r"python#(?P<unique>u-)?[0-9a-f]+:(?P<name>[\w.-]+)")
 
 _held: dict[str, Any] = {}
 _modules: dict[str, list[str]] = {}
+_places: dict[str, int] = {}
 _kept: dict[str, KeptObject] = {}
 _held_in_scope: ContextVar[list[str] | None] = ContextVar("held_in_scope", default=None)
 
@@ -52,7 +53,7 @@ def reference_to(target: Callable[..., Any], name: str, place: int = 0) -> str:
     text = digest.text if digest.is_whole else digest_of((digest.text, PROCESS)).text
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", name)
     reference = f"python#{'' if digest.is_whole else 'u-'}{text[:12]}:{name}"
-    _held[reference], _modules[reference] = target, digest.modules
+    _held[reference], _modules[reference], _places[reference] = target, digest.modules, place
     if (scope := _held_in_scope.get()) is not None:
         scope.append(reference)
     return reference
@@ -126,7 +127,8 @@ def look_in(run_dir: Path, trust: bool = False) -> None:
 
 def _has_changed(reference: str) -> bool:
     digest = reference.removeprefix("python#").partition(":")[0]
-    return not digest.startswith("u-") and digest != digest_of((_held[reference], 0)).text[:12]
+    content = _held[reference], _places.get(reference, 0)
+    return not digest.startswith("u-") and digest != digest_of(content).text[:12]
 
 
 def modules_used_by(reference: str) -> list[str]:

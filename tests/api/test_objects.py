@@ -157,6 +157,11 @@ def test_a_digest_follows_content_and_code_and_not_use():
     assert len({digest_of(each).text for each in different}) == len(different)
 
 
+def test_code_that_names_a_class_of_tensors_hides_nothing():
+    parameter = nn.Parameter
+    assert digest_of(lambda x: isinstance(x, parameter)).is_whole
+
+
 def test_a_run_keeps_its_data_as_it_was_and_leaves_the_users_class_alone():
     names = {"Payer": Payer, "TABLE": np.ones(1), "__name__": "__main__"}
     exec("class Shop(Payer):\n    def __init__(self): super().__init__(TABLE)", names)
@@ -212,6 +217,21 @@ def test_data_too_large_to_keep_is_given_again(monkeypatch, capsys):
         rltool.train(resume=run, env={"kwargs": {"table": table}})
     again = {"kwargs": {"table": np.full(1000, 0.002)}}
     assert rltool.train("trainer.timesteps=80", resume=run, env=again).summary["timesteps"] == 80
+
+
+class Consulting(rltool.Callback):
+    def __init__(self):
+        self.table = np.zeros(1000)
+
+    def after_learning(self, run):
+        pass
+
+
+def test_a_later_callback_that_is_too_large_to_keep_is_given_again(monkeypatch):
+    monkeypatch.setattr(kept_objects, "_MOST_BYTES", 1000)
+    run = train(callbacks=[Consulting(), Consulting()])
+    again = rltool.train("trainer.timesteps=80", resume=run, callbacks=[Consulting(), Consulting()])
+    assert again.summary["timesteps"] == 80
 
 
 def test_someone_elses_pickles_need_trust(monkeypatch, capsys):
