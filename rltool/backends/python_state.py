@@ -78,7 +78,10 @@ class _Kept:
 
     def _put_back(self, key: Any) -> None:
         if isinstance(self._live, type):
-            setattr(self._live, key, self._saved.get(key))
+            if key in self._saved:
+                setattr(self._live, key, self._saved[key])
+            else:
+                delattr(self._live, key)
         elif key in self._saved:
             self._live[key] = self._saved[key]
         else:

@@ -60,3 +60,13 @@ def test_it_is_refused_where_a_capture_was_asked_for():
 
 def test_attributes_that_stay_as_they_are_do_not_stand_in_the_way():
     assert compiled("native", Late("nowhere"))(torch.ones(()))[0].item() == 1
+
+
+def test_what_a_trial_call_adds_to_a_class_is_taken_off_again():
+    class Lazy(nn.Module):
+        def forward(self, x):
+            if not hasattr(Lazy, "factor"):
+                Lazy.factor = 2
+            return x * Lazy.factor
+
+    assert compiled("auto", Lazy())(torch.ones(()))[0].item() == 2
