@@ -184,6 +184,14 @@ def test_python_dash_m_does_not_search_this_folder(theirs, ran):
     assert ran() == []
 
 
+@pytest.mark.parametrize("word", ["+checkpoint=theirs", "replay=theirs"])
+def test_every_word_that_opens_a_run_closes_this_folder(word, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend("")
+    with strangers_files_kept_out(["record", word]):
+        assert "" not in sys.path
+
+
 def test_a_command_keeps_this_folder_closed_until_it_names_the_users_code(theirs, monkeypatch):
     Path("mine.py").write_text("import my_rules; PAY = my_rules.PAY")
     Path("my_rules.py").write_text("PAY = 2")
