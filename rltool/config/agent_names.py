@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from rltool.config.catalog import Catalog
-from rltool.storage import locate, split_file_target
+from rltool.storage import locate
 from rltool.storage.documents import read_handwritten_yaml
+from rltool.storage.imports import with_absolute_file
 
 
 def agent_names(option: str | None, target: str, catalog: Catalog) -> list[str]:
@@ -14,16 +15,13 @@ def agent_names(option: str | None, target: str, catalog: Catalog) -> list[str]:
     """
     file = catalog.find(f"agent/{option}")
     options_class = read_handwritten_yaml(file).get("_target_") if file else None
-    is_options_class = options_class is None or _full_name(options_class) == _full_name(target)
+    is_options_class = options_class is None or (
+        with_absolute_file(str(options_class)) == with_absolute_file(target)
+    )
     names = [option] if option and is_options_class else []
     if names and catalog.is_packaged(f"agent/{option}"):
         return names
     return [*names, *_names_of_classes(target)]
-
-
-def _full_name(target: object) -> object:
-    """A complete config names the user's file by its absolute path."""
-    return split_file_target(str(target)) or target
 
 
 def _names_of_classes(target: str) -> Iterator[str]:

@@ -12,8 +12,8 @@ from rltool.config.plain import as_dict
 from rltool.envs import canonical_env_id
 from rltool.errors import UsageError
 from rltool.metrics import HELD_OUT
-from rltool.storage import locate, split_file_target
-from rltool.storage.imports import is_same_target
+from rltool.storage import locate
+from rltool.storage.imports import is_same_target, with_absolute_file
 
 _GO_WITH = {
     "agent": [each for each in SECTIONS if each not in ("env", "trainer")],
@@ -103,7 +103,4 @@ def _forget_being_offline(values: Any, named: dict[str, Any], has_env: bool) -> 
 
 
 def _full_name(section: str, target: str) -> str:
-    if section == "env":
-        return canonical_env_id(target)
-    in_file = split_file_target(target)
-    return f"{in_file[0]}:{in_file[1]}" if in_file else target
+    return canonical_env_id(target) if section == "env" else with_absolute_file(target)

@@ -37,6 +37,12 @@ def split_file_target(name: str) -> tuple[Path, str] | None:
     return path, attribute
 
 
+def with_absolute_file(name: str) -> str:
+    """`file.py:Name` as it is found from any folder. Another kind of name stays as it is."""
+    in_file = split_file_target(name)
+    return f"{in_file[0]}:{in_file[1]}" if in_file else name
+
+
 def find_file(path: Path) -> Path | None:
     """The file, or where it is in a project that has moved to the working directory."""
     if path.is_file():

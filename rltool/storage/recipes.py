@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from rltool.errors import UsageError
 from rltool.settings import complete_arguments
-from rltool.storage.imports import locate, name_of, split_file_target
+from rltool.storage.imports import locate, name_of, with_absolute_file
 from rltool.storage.objects import needs_reference
 from rltool.storage.plain_values import target_name
 
@@ -77,10 +77,10 @@ def split_spec(
     target = locate(named) if isinstance(named, str) else named
     if not callable(target) or not hasattr(target, "__qualname__"):
         raise UsageError(f"{section} must name a class or a function, not {named!r}.")
-    if not isinstance(named, str):
+    if isinstance(named, str):
+        named = with_absolute_file(named)
+    else:
         named = target_name(target) if needs_reference(target) else name_of(target)
-    elif in_file := split_file_target(named):
-        named = f"{in_file[0]}:{in_file[1]}"
     return target, named, arguments
 
 
