@@ -110,12 +110,6 @@ class Objective:
         """The metric among the means of some episodes."""
         return metrics.get(self.metric, 0.0 if metrics and is_rate(self.metric) else None)
 
-    def score_of(self, summary: Mapping[str, Any]) -> float | None:
-        """The metric in a run's summary, or in the output of `rltool eval`."""
-        if self.metric == RETURN:
-            return summary.get("mean_return")
-        return self.value_in(summary.get("metrics") or {})
-
     def merit(self, value: float | None) -> float:
         """A number that is higher for a better value, to sort by."""
         if value is None or math.isnan(value):

@@ -60,12 +60,6 @@ def rebuild(structure: Any, arrays: Iterator[Any]) -> Any:
     return kind._make(parts) if hasattr(kind, "_make") else kind(parts)
 
 
-def arrays_of(batch: Any) -> list[Any]:
-    arrays: list[Any] = []
-    flatten(batch, arrays)
-    return arrays
-
-
 def map_arrays(function: Callable[[Any], Any], batch: Batch) -> Batch:
     """The same batch, with what the function makes of each array."""
     arrays: list[Any] = []

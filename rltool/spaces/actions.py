@@ -202,10 +202,10 @@ class _BoxDecoder:
         self.iterates_into_actions = bool(leaf.shape)
         self._whole_numbers = leaf.dtype.kind != "f"
         low, high = leaf.low.astype(np.float64), leaf.high.astype(np.float64)
-        self.bounded = ~np.logical_or(*_missing(leaf))
-        inner_low, inner_high = np.where(self.bounded, low, -1), np.where(self.bounded, high, 1)
+        bounded = ~np.logical_or(*_missing(leaf))
+        inner_low, inner_high = np.where(bounded, low, -1), np.where(bounded, high, 1)
         # With half a unit more on each side, rounding gives the ends an equal share of [-1, 1].
-        scale = (inner_high - inner_low) / 2 + 0.5 * self._whole_numbers * self.bounded
+        scale = (inner_high - inner_low) / 2 + 0.5 * self._whole_numbers * bounded
         precision = np.float32 if leaf.dtype == np.float32 else np.float64
         constants = (scale, (inner_high + inner_low) / 2, low, high)
         # NumPy 1 would round an array without axes to the action's float32.

@@ -240,4 +240,4 @@ def test_means_and_what_is_better():
     least = Objective("time", "min")
     assert sorted([3, None, 1], key=least.merit) == [None, 3, 1]
     assert [least.reaches(value, 2) for value in (1, 2, 3, None)] == [True, True, False, False]
-    assert Objective.of({"mean_return": 5}).score_of({"mean_return": 5}) == 5
+    assert Objective.of({"mean_return": 5}) == Objective("return", "max")
