@@ -6,8 +6,6 @@ from typing import Any
 from rltool.envs.factory.registry import is_atari_name
 from rltool.spaces.treatment import VERSION_1
 
-_FORMER_BATCH_SIZES = (64, 128)  # defaults that did not follow the rollout's size
-
 
 def under_atari_protocol_of(stored: Mapping[str, Any], env: Mapping[str, Any]) -> dict[str, Any]:
     """`env`, for a run whose env settings are `stored`. The first release had no `auto_fire`."""
@@ -30,9 +28,6 @@ def under_rules_of(stored: Mapping[str, Any], config: Mapping[str, Any]) -> dict
     if (theirs := stored.get("agent")) and "observe_as" not in theirs:
         ours = config.get("agent") or {}
         upgraded["agent"] = {**ours, "observe_as": ours.get("observe_as") or VERSION_1}
-    if theirs and theirs.get("batch_size") in _FORMER_BATCH_SIZES:
-        ours = upgraded.get("agent") or {}
-        upgraded["agent"] = {**ours, "batch_size": ours.get("batch_size") or theirs["batch_size"]}
     if has_former_defaults(stored) and isinstance(ours := config.get("trainer") or {}, Mapping):
         upgraded["trainer"] = {"stagger_copies": False, **ours}
     if theirs := stored.get("env"):

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from rltool.agents import IPPO, PPO
 from rltool.agents.base.components import KINDS
 from rltool.agents.base.learner import shipped_by_command_name
 from rltool.envs import EnvSettings
@@ -27,6 +26,7 @@ from rltool.trainers.setup.carrying_on import sections_for_clone
 from rltool.trainers.setup.choice import AgentChoice, AgentSections, is_unresolved, section_of
 from rltool.trainers.setup.datasets import complete_dataset, groups_of
 from rltool.trainers.setup.env_config import complete_env
+from rltool.trainers.setup.former_defaults import state_former_batch_size
 from rltool.trainers.setup.plain_env import check_plain_env
 from rltool.trainers.setup.resuming import with_saved_settings
 from rltool.trainers.step import StepTrainer
@@ -120,22 +120,12 @@ def complete_config(config: Mapping[str, Any], made: Any = None) -> dict[str, An
         players = max(len(group.members) for group in groups)
         for name, choice in choices.items():
             rows = (choice.entry.scope or env.num_envs) * players
-            _state_smallest_batch(choice.agent_class, described[name]["agent"], rows)
+            state_former_batch_size(choice.agent_class, described[name]["agent"], rows)
     if run.agents:
         return complete | {"agent": {}, "agents": described}
     return {
         key: value for key, value in (complete | described[""]).items() if key not in _OF_SEVERAL
     }
-
-
-def _state_smallest_batch(agent_class: Any, settings: dict[str, Any], rows: int) -> None:
-    """Where the rollout calls for no more, a config names it, as those of all releases do."""
-    learner = PPO if issubclass(agent_class, IPPO) else agent_class
-    smallest = getattr(learner, "smallest_usual_batch", 0)
-    if smallest and not (settings.get("batch_size") or settings.get("minibatches")):
-        rollout = rows * (settings.get("learn_step") or learner.usual_learn_step(rows))
-        if learner.usual_batch_size(rollout) == smallest:
-            settings["batch_size"] = smallest
 
 
 def _choices(run: RunSettings) -> dict[str, AgentChoice]:
