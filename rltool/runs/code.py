@@ -93,11 +93,9 @@ def changed_files(run_dir: str | Path) -> list[str]:
     return sorted(_changes(Path(run_dir).expanduser()))
 
 
-def warn_of_changed_code(location: str | Path) -> list[str]:
+def warn_of_changed_code(location: str | Path) -> None:
     """`location` is a run directory, or anything that names one of its checkpoints."""
-    path = Path(location).expanduser()
-    folders = (each.parent for each in path.parents[:3] if each.name == "checkpoints")
-    run_dir = next(folders, path if path.is_dir() else path.parent)
+    run_dir = _run_dir_of(Path(location).expanduser())
     if changes := _changes(run_dir):
         names = sorted(changes)
         copy, present = changes[names[0]]
@@ -107,7 +105,13 @@ def warn_of_changed_code(location: str | Path) -> list[str]:
             *(name_files(names), "has" if len(names) == 1 else "have", run_dir),
             f" To see how: {command}" if command.isprintable() and copy.is_file() else "",
         )
-    return sorted(changes)
+
+
+def _run_dir_of(path: Path) -> Path:
+    if (path / RECORD).is_file():  # The user may keep runs in a folder called checkpoints.
+        return path
+    folders = (each.parent for each in path.parents[:3] if each.name == "checkpoints")
+    return next(folders, path if path.is_dir() else path.parent)
 
 
 def name_files(names: Iterable[str]) -> str:

@@ -237,3 +237,12 @@ def test_new_tags_do_not_make_a_strangers_run_ones_own(tmp_path, monkeypatch, ca
     assert main(["train", "resume=run", "trust=true", "tags=[theirs]"]) == 0
     assert main(["train", "resume=run"]) == 2
     assert "was not made by you" in capsys.readouterr().err
+
+
+def test_a_run_in_a_folder_called_checkpoints_tells_of_an_edit(caplog):
+    locate("shop_env.py:Shop")
+    run = start("checkpoints/first")
+    as_in_a_new_process()
+    edit("shop_parts/tax.py", "TAX = 2\n")
+    code.warn_of_changed_code(run)
+    assert "shop_parts/tax.py has changed" in caplog.text
