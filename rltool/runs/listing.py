@@ -21,6 +21,8 @@ STATUSES = (*ENDINGS, "running", "killed", "damaged")
 _OF_A_RUN = {"config.yaml", "provenance.json", "metrics.jsonl", "summary.json"}
 _NEVER_HOLD_RUNS = {"__pycache__", "node_modules", "site-packages"}
 _INSIDE_A_RUN = {"checkpoints", "objects", "saved_code"}
+# As in Q|Learning and TD3|BC. The class knows its name too, but importing it takes torch.
+_BETWEEN_WORDS = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=\d)(?=[A-Z]{2})")
 _EVENTS = re.compile(r"events\.out\.tfevents\.(\d{1,10}(?:\.\d+)?)\.")
 
 
@@ -50,7 +52,7 @@ class ListedRun:
         if target := _entry(self.config.get("agent"), "_target_"):
             name = re.split(r"[.:]", spell(target))[-1]
             is_shipped = spell(target).startswith("rltool.")
-            return re.sub(r"(?<=.)(?=[A-Z][a-z])", "_", name).lower() if is_shipped else name
+            return _BETWEEN_WORDS.sub("_", name).lower() if is_shipped else name
         return "+".join(self.agent_names) or None
 
     @property
@@ -87,7 +89,7 @@ def short_name(target: Any) -> str:
     """Without a file's folders, and without the digest of an object that Python gave."""
     place, colon, name = spell(target).rpartition(":")
     if place.endswith(".py"):
-        return f"{place.rpartition('/')[2]}:{name}"
+        return f"{Path(place).name}:{name}"
     return name if place.startswith("python#") else place + colon + name
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from rltool import __version__
 from rltool.metrics import evaluation_tag
 from rltool.runs import RunDirectory
+from rltool.runs.listing import short_name
 from rltool.trainers.evaluation.contestants import Baseline, Rule
-from rltool.trainers.evaluation.env import short_name
 from rltool.trainers.evaluation.evaluator import Evaluation
 
 

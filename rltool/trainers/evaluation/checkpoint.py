@@ -9,13 +9,14 @@ from rltool.envs.factory.making import RenderMode
 from rltool.envs.rules import RANDOM
 from rltool.errors import UsageError
 from rltool.policy.shipping.loading import Opened
+from rltool.runs.listing import short_name
 from rltool.runs.upgrades import under_atari_protocol_of
 from rltool.storage import build_nested
 from rltool.storage.eval_env import evaluated_env, merged, names_another_env
 from rltool.storage.flat import flatten
 from rltool.storage.key_paths import with_keys_of
 from rltool.storage.trust import check_permitted, is_well_known_package
-from rltool.trainers.evaluation.env import describe_changes, make_env_for_seed, short_name
+from rltool.trainers.evaluation.env import describe_changes, make_env_for_seed
 
 # The env settings that shape what a policy sees and does, and so go with it to another env.
 _OF_THE_POLICY = (

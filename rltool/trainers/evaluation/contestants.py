@@ -25,6 +25,7 @@ from rltool.policy.shipping.trained import TrainedPolicy, policy_inside
 from rltool.policy.shipping.wrappers import WrappedPolicy
 from rltool.runs import RunDirectory
 from rltool.runs.code import warn_of_changed_code
+from rltool.runs.listing import short_name
 from rltool.seeding import global_streams_seeded
 from rltool.storage.eval_env import evaluated_env, merged
 from rltool.storage.imports import locate, split_file_target
@@ -38,7 +39,6 @@ from rltool.trainers.evaluation.env import (
     complete_eval_env,
     describe_changes,
     make_env_for_seed,
-    short_name,
 )
 from rltool.trainers.evaluation.evaluator import Player
 from rltool.trainers.evaluation.view import EnvView
@@ -65,7 +65,7 @@ class Contestant(ABC):
         eval_env = {key: asdict(settings)[key] for key in own} | (eval_env or {})
         self.config = {"env": asdict(settings), "eval_env": complete_eval_env(settings, eval_env)}
         played = evaluated_env(self.config)
-        typed = {key: played[key] for key in (*env, *(eval_env or ())) if played.get(key)}
+        typed = {key: played[key] for key in (*env, *eval_env) if played.get(key)}
         changes = describe_changes({key: typed[key] for key in typed if key != "id"}, "env")
         in_words = ", with ".join(filter(None, [short_name(played["id"]), changes]))
         return make_env_for_seed(EnvSettings.of(played), seed, mode), in_words

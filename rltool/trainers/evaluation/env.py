@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -17,12 +16,12 @@ from rltool.envs.groups import describe_spaces
 from rltool.errors import UsageError
 from rltool.policy.critic_state import split_layout
 from rltool.policy.opponents import seat_stored_opponent
+from rltool.runs.listing import short_name
 from rltool.seeding import derive_seed, global_streams_seeded
 from rltool.spaces import ActionCodec, Layout
 from rltool.storage.eval_env import OF_TRAINING_ONLY, evaluated_env, names_another_env
 from rltool.storage.flat import flatten, spell
 from rltool.storage.key_paths import with_keys_of
-from rltool.storage.objects import is_reference
 from rltool.trainers.evaluation.evaluator import FINAL_SEED
 from rltool.trainers.evaluation.video import prepare_to_render
 
@@ -102,13 +101,6 @@ def describe_changes(changes: Mapping[str, Any], section: str) -> str:
         else:
             words.append(f"{section}.{key}={spell(value)}")
     return " ".join(words)
-
-
-def short_name(name: str) -> str:
-    file, _, attribute = name.rpartition(":")
-    if is_reference(name):
-        return attribute
-    return f"{Path(file).name}:{attribute}" if file.endswith(".py") else name
 
 
 def check_same_bounds(trained: Layout, found: ActionCodec) -> None:

@@ -16,10 +16,11 @@ from rltool.envs.games.opponents import SELF
 from rltool.envs.groups import SOLE_AGENT, Group, describe_spaces
 from rltool.envs.workers.spread import SpreadEnvs
 from rltool.policy.encoder import StateEncoder
+from rltool.runs.listing import short_name
 from rltool.spaces.treatment import describe_parts
 from rltool.storage.eval_env import evaluated_env
 from rltool.storage.objects import is_reference
-from rltool.trainers.evaluation.env import describe_changes, short_name
+from rltool.trainers.evaluation.env import describe_changes
 from rltool.trainers.setup.datasets import describe_use
 
 
