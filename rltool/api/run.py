@@ -38,9 +38,9 @@ class Run:
     __str__ = __fspath__
 
     def __repr__(self) -> str:
-        facts = [f"{self.summary.get('status', 'unfinished')}"]
+        facts = [str(self.summary.get("status", "unfinished"))]
         if "timesteps" in self.summary:
-            facts.append(f"{self.summary['timesteps']:,} steps")
+            facts.append(f"{self.summary['timesteps']:,} {self.summary.get('unit', 'steps')}")
         if (mean := self.summary.get("mean_return")) is not None:
             facts.append(f"mean return {mean:.4g}")
         return f"<Run {self._path and os.path.relpath(self._path)}: {', '.join(facts)}>"

@@ -17,6 +17,7 @@ from omegaconf import OmegaConf
 
 import rltool
 from rltool.agents import SAC
+from rltool.api.run import Run
 from rltool.cli import main
 from rltool.config.jobs import compose_job
 from rltool.memories import RandomMemory
@@ -167,3 +168,9 @@ def test_importing_rltool_and_reading_a_run_import_no_torch():
     code = "import rltool, sys; rltool.open_run('run').metrics; assert 'torch' not in sys.modules"
     train(run_dir="run")
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_offline_run_shows_its_length_in_updates():
+    summary = {"status": "completed", "timesteps": 1000}
+    assert repr(Run("run", summary, False)) == "<Run run: completed, 1,000 steps>"
+    assert "1,000 updates" in repr(Run("run", summary | {"unit": "updates"}, False))
