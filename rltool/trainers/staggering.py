@@ -53,7 +53,7 @@ class Staggering(Hook):
             return
         if isinstance(env, SerialEnvs) and env.can_cut_off_episodes:
             env.cut_off_episodes(rows)
-        elif self._seen and not self._has_warned:
+        elif self._seen and not self._has_warned and training.ranks.is_first:
             self._has_warned = True
             logging.getLogger("rltool").warning(
                 "All episodes last about %s steps, so the copies run in step, and each rollout "

@@ -147,6 +147,15 @@ def test_a_vector_env_is_told_of_once(caplog):
     assert not np.any(agent.cuts)
 
 
+def test_a_game_is_told_of_once(caplog):
+    game = {"id": "tests.envs.game_fakes:Script", "kwargs": {"order": "ab" * 4}}
+    with make_env(EnvSettings(**game, opponent="random", num_envs=4)) as env:
+        spaces = env.observation_space, env.action_space
+        agent = PPO(*spaces, num_envs=4, learn_step=2, epochs=1, backend="eager")
+        SequentialTrainer(env, agent, {"timesteps": 80}).train()
+    assert caplog.text.count("or set agent.learn_step=4.") == 1
+
+
 def test_it_is_refused_for_an_agent_that_replays():
     config = {"agent": {"_target_": "rltool.agents.DQN"}}
     assert complete_config(config)["trainer"]["stagger_copies"] is None
