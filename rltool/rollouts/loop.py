@@ -1,4 +1,4 @@
-"""The one stepping loop."""
+"""The loop that defines what a step is. The quick loops must give its results."""
 
 import time
 from collections.abc import Callable, Sequence

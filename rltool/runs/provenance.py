@@ -34,13 +34,18 @@ def provenance() -> dict[str, Any]:
     `git` is None outside a repository. Call this once the env is made, so that its package counts.
     """
     imported = (name for module, name in _SOMETIMES_USED.items() if module in sys.modules)
-    packages = {name: found for name in (*_ALWAYS_USED, *imported) if (found := _version(name))}
     return {
         "command": shlex.join(sys.argv),
         "working_directory": str(Path.cwd()),
-        "versions": {"rltool": __version__, "python": platform.python_version(), **packages},
+        "versions": versions(*imported),
         "git": _git_state(),
     }
+
+
+def versions(*others: str) -> dict[str, str]:
+    """Of rltool, Python, the packages that every run uses, and those other distributions."""
+    packages = {name: found for name in (*_ALWAYS_USED, *others) if (found := _version(name))}
+    return {"rltool": __version__, "python": platform.python_version(), **packages}
 
 
 @cache

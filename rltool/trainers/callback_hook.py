@@ -58,7 +58,7 @@ class CallbackHook(Hook):
 
     def after_evaluation(self, training: Training) -> None:
         for tracker in training.trackers:
-            if tracker.evaluation is not None:  # which it is in a run without an env
+            if tracker.evaluation is not None:  # A run without an env plays no episodes.
                 self._run.agent = tracker.agent
                 self._callback.on_evaluation(self._run, tracker.evaluation)
 

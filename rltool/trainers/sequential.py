@@ -70,10 +70,8 @@ class SequentialTrainer:
                     "An agent that learns from a dataset has no scope, and trains alone."
                 )
             self._collector = UpdateCounter(self.agents[0])
-            env, evaluation_env = (
-                self._collector.env,
-                env if evaluation_env is None else evaluation_env,
-            )
+            evaluation_env = env if evaluation_env is None else evaluation_env
+            env = self._collector.env
         else:
             left = collector_left_with(self.agents, env)
             self._collector = left or Collector(env, self.agents, scopes=scopes)
@@ -98,7 +96,8 @@ class SequentialTrainer:
         if evaluation_env is not None and evaluation_env is not env:
             envs.append((evaluation_env, wrap_env(evaluation_env)))
         if run is not None and not run.has_config:
-            describe_objects(run, type(self), settings, named, envs[self._is_offline :])
+            real_envs = envs[1:] if self._is_offline else envs  # Its training env is a stand-in.
+            describe_objects(run, type(self), settings, named, real_envs)
         self._training = training = Training(named, self.env, settings, run)
         self._metric_check = MetricCheck(training)
         self._hooks = Hooks(self._make_hooks(watcher) + hooks_of(callbacks, training), training)

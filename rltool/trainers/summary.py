@@ -1,14 +1,12 @@
 """What a run says of itself when it ends."""
 
-import platform
 from collections.abc import Iterable
-from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
-from rltool import __version__
 from rltool.backends.threads import kernel_threads
 from rltool.metrics import mean_metrics
+from rltool.runs.provenance import versions
 from rltool.trainers.training import Training
 
 _MEANS = ("metrics", "best_metrics", "selection")
@@ -17,12 +15,7 @@ _MEANS = ("metrics", "best_metrics", "selection")
 def write_summary(training: Training, outcome: dict[str, Any]) -> dict[str, Any]:
     """Writes and returns the summary. With several agents, it has each one's under `agents`."""
     trackers, run, train_s = training.trackers_by_name, training.run, training.clock.train_s
-    packages = {name: version(name) for name in ("torch", "gymnasium", "numpy", "numba")}
-    shared = {
-        "threads": kernel_threads(),
-        "ranks": training.ranks.count,
-        "versions": {"rltool": __version__, "python": platform.python_version(), **packages},
-    }
+    shared = {"threads": kernel_threads(), "ranks": training.ranks.count, "versions": versions()}
     summaries = {name: outcome | each.summary(train_s) | shared for name, each in trackers.items()}
     for name, tracker in trackers.items():
         if tracker.run is not None:

@@ -28,7 +28,7 @@ from rltool.trainers.evaluation.view import EnvView
 from rltool.trainers.settings import TrainerSettings
 
 _USUAL_EPISODES = 20
-_THE_RUNS: Mapping[str, Any] = {}
+_THE_RUNS: Mapping[str, Any] = {}  # As `eval_env`, it leaves a run's own as it is.
 
 
 @checked

@@ -166,9 +166,10 @@ def _make_agents(config: dict[str, Any], env: Any) -> dict[str, Any]:
 def _make_agent(config: dict[str, Any], env: Any) -> Any:
     agent_class, _, settings = split_spec(config["agent"], "agent")
     components = {kind: config[kind] for kind in KINDS}
-    if components.get("critic_model") is None:  # a user's constructor may not take one
+    # A user's constructor may take neither a critic_model nor a precision.
+    if components.get("critic_model") is None:
         components.pop("critic_model", None)
-    if config["precision"] != "float32":  # nor this
+    if config["precision"] != "float32":
         settings = {**settings, "precision": config["precision"]}
     device = config["device"]
     if device == "auto" and (envs_own := getattr(env, "device", "cpu")) != "cpu":
