@@ -2,7 +2,8 @@
 
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from rltool.errors import UsageError
 
@@ -25,3 +26,9 @@ def exits_refused(who: str, when: Callable[[], str]) -> Iterator[None]:
         yield
     except SystemExit as request:
         raise explain_exit(request, who, when()) from None
+
+
+def close_despite_exit(env: Any) -> None:
+    """A `close` may exit, as after `pygame.quit()`, and that would hide how the run ended."""
+    with suppress(SystemExit):
+        env.close()

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 # Where this process waits for a worker, so that its own stack tells nothing about a hang.
 _WAITING_MODULES = ("rltool.envs.workers.channel", "rltool.envs.adapters.async_vector")
+UNKNOWN_COPY = "the env"  # what `culprit` names where it finds no copy
 PATIENCE_S = 5  # with a worker that should be ending
 _ADVICE = {
     "SIGKILL": "The system does that when memory runs out: try a smaller env.num_envs.",
@@ -104,4 +105,4 @@ def culprit(error: BaseException, copies: Sequence[Any], first_row: int = 0) -> 
     for frame, _ in traceback.walk_tb(error.__traceback__):
         if (row := rows.get(id(frame.f_locals.get("self")))) is not None:
             return f"env {row}"
-    return "the env"
+    return UNKNOWN_COPY

@@ -3,7 +3,6 @@
 import copy
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from rltool.arrays import Observation
 from rltool.envs.adapters.attributes import attribute_of
 from rltool.envs.adapters.critic_state import with_state_in_observation
 from rltool.envs.adapters.mask_method import with_mask_in_info
-from rltool.envs.exits import exits_refused
+from rltool.envs.exits import close_despite_exit, exits_refused
 from rltool.envs.infos import numbers_in
 from rltool.envs.results import (
     BOOLS,
@@ -161,8 +160,7 @@ class Copies:
 
     def close(self) -> None:
         for env in self.envs:
-            with suppress(SystemExit):  # as after pygame.quit(); it would hide how the run ended
-                env.close()
+            close_despite_exit(env)
 
     def _restart(self, row: int, seed: int | None) -> tuple[list[np.ndarray], dict[str, Any]]:
         result = self.envs[row - self._first_row].reset(seed=seed)

@@ -1,14 +1,13 @@
 """PettingZoo envs, stepped one after another in this process."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from rltool.arrays import Array, Observation
-from rltool.envs.exits import exits_refused, explain_exit
+from rltool.envs.exits import close_despite_exit, exits_refused, explain_exit
 from rltool.envs.infos import kept_through_reset, numbers_in
 from rltool.envs.results import (
     name_reset,
@@ -99,8 +98,7 @@ class _PettingZooEnvs(TeamEnv):
 
     def close(self) -> None:
         for env in self._envs:
-            with suppress(SystemExit):  # it would hide how the run ended
-                env.close()
+            close_despite_exit(env)
 
     def _stateful(self) -> list[Any]:
         """A converted env comes with the turn-based one, so that it is restored in place too."""

@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -36,8 +36,8 @@ from rltool.envs.adapters.critic_state import (
 )
 from rltool.envs.adapters.final_observations import protect_last_steps
 from rltool.envs.adapters.mask_method import MASK_METHOD, with_mask_in_info
-from rltool.envs.exits import exits_refused
-from rltool.envs.faults import culprit
+from rltool.envs.exits import close_despite_exit, exits_refused
+from rltool.envs.faults import UNKNOWN_COPY, culprit
 from rltool.envs.infos import by_key, info_of_row, is_one_for_each_row, numbers_in, off_the_device
 from rltool.envs.results import read_flags, read_infos, read_rewards, unpack_reset, unpack_step
 from rltool.envs.signals import MASK_KEY
@@ -188,8 +188,7 @@ class VectorEnvs(SingleAgentEnv):
     def close(self) -> None:
         if self._processes:
             self._processes.close()
-        with suppress(SystemExit):  # it would hide how the run ended
-            self._env.close()
+        close_despite_exit(self._env)
 
     def _copies(self) -> Sequence[Any]:
         inner = self._env.unwrapped
@@ -202,7 +201,7 @@ class VectorEnvs(SingleAgentEnv):
         inner = self._env.unwrapped
         bare = [env.unwrapped for env in inner.envs] if isinstance(inner, SyncVectorEnv) else []
         named = (culprit(error, copies) for copies in (self._copies(), bare))
-        return next((name for name in named if name != "the env"), "the env")
+        return next((name for name in named if name != UNKNOWN_COPY), UNKNOWN_COPY)
 
     def _stateful(self) -> Any:
         if self._processes:

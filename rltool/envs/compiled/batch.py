@@ -12,7 +12,7 @@ from rltool.envs.adapters.attributes import layers_of
 from rltool.envs.adapters.serial import SerialEnvs
 from rltool.envs.compiled import records
 from rltool.envs.compiled.env import CompiledEnv
-from rltool.envs.faults import culprit
+from rltool.envs.faults import UNKNOWN_COPY, culprit
 from rltool.envs.infos import Reading, numbers_in
 from rltool.envs.results import read_reward
 from rltool.envs.signals import MASK_KEY
@@ -173,7 +173,7 @@ class CompiledEnvs(SerialEnvs):
     def _culprit(self, error: BaseException) -> str:
         """A native step's fault is raised past the wrappers."""
         named = culprit(error, self._bare())
-        return super()._culprit(error) if named == "the env" else named
+        return super()._culprit(error) if named == UNKNOWN_COPY else named
 
 
 def _output(state: np.ndarray, name: str, reached: np.ndarray, following: np.ndarray | None) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rltool.envs.signals import MASK_KEY
 from rltool.errors import UsageError
 from rltool.spaces import Layout, Leaf
 from rltool.spaces.values import as_numbers
@@ -46,7 +47,7 @@ def new_state(observed: Mapping[str, Leaf], initial: Mapping[str, Any], env: str
                 f"{env}.initial_state takes numbers and arrays of numbers under Python names, and "
                 f"has {name!r}: {value!r}."
             )
-        values[name] = array.astype(bool) if name == "action_mask" else array
+        values[name] = array.astype(bool) if name == MASK_KEY else array
     kinds = {name: _kept_as(value) for name, value in values.items()}
     kinds |= {name: np.dtype(np.int64) for name, x in observed.items() if x.is_categorical}
     fields = [(name, kinds[name], value.shape) for name, value in values.items()]

@@ -25,12 +25,12 @@ def constructing(settings: EnvSettings, is_second: bool = False) -> Iterator[Non
         if is_second or env in _made_in_this_process:
             raise _second_copy_failed(settings, error) from error
         if isinstance(error, SystemExit):
-            raise exit_explained(settings.id, error) from error
+            raise explain_exit_in_making(settings.id, error) from error
         raise
     _made_in_this_process.add(env)
 
 
-def exit_explained(name: str, error: SystemExit) -> UsageError:
+def explain_exit_in_making(name: str, error: SystemExit) -> UsageError:
     return UsageError(
         f"{name} called {_describe(error)} while it was being made, {_place(error)}.\n"
         "Mend what makes it give up there. It gets its arguments from env.kwargs alone."

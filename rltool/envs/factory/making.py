@@ -16,7 +16,7 @@ from rltool.envs.adapters.vector import VectorEnvs
 from rltool.envs.compiled.batch import serial_envs
 from rltool.envs.compiled.env import CompiledEnv
 from rltool.envs.factory.creating import Creator
-from rltool.envs.factory.failures import exit_explained
+from rltool.envs.factory.failures import explain_exit_in_making
 from rltool.envs.factory.games import make_games
 from rltool.envs.factory.ignoring import ignoring_keys, team_ignoring_keys
 from rltool.envs.factory.normalizers import normalizers_in, warn_of_unsaved_statistics
@@ -175,7 +175,7 @@ def _make_copies(
 def _spreading(
     settings: EnvSettings, creator: Creator, count: int, cores: int
 ) -> tuple[Any, ...] | None:
-    """The last arguments of `SpreadEnvs`, for copies that do not simply stay in this one."""
+    """The last arguments of `SpreadEnvs`, for copies that may leave this process."""
     if settings.vectorization == "async":
         return None, None
     if settings.processes:
@@ -283,7 +283,7 @@ def _wrap(env: Any, settings: EnvSettings) -> Any:
         try:
             env = wrapper.build(env)
         except SystemExit as error:
-            raise exit_explained(wrapper.name, error) from error
+            raise explain_exit_in_making(wrapper.name, error) from error
     return ignoring_keys(env, settings.ignore_keys) if settings.ignore_keys else env
 
 

@@ -3,7 +3,6 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -13,7 +12,7 @@ from rltool.arrays import Observation
 from rltool.envs.adapters.copies import End, Infos
 from rltool.envs.adapters.pettingzoo import attribute_of_game
 from rltool.envs.adapters.serial import SerialEnvs
-from rltool.envs.exits import exits_refused
+from rltool.envs.exits import close_despite_exit, exits_refused
 from rltool.envs.games.opponents import SELF, Opponent, Turn
 from rltool.envs.games.seats import move_of, ready_reset, step_with
 from rltool.envs.games.table import Table
@@ -196,5 +195,4 @@ class Games(SerialEnvs):
     def close(self) -> None:
         super().close()
         for table in self._tables:
-            with suppress(SystemExit):  # It would hide how the run ended.
-                table.env.close()
+            close_despite_exit(table.env)

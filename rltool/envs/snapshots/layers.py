@@ -27,17 +27,17 @@ class HarmfulRestore(Exception):
     """Its text says why a saved state would do harm in this env."""
 
 
-def layers_of(env: Any) -> Iterator[Any]:
+def stateful_layers(env: Any) -> Iterator[Any]:
     """The env, and each wrapper and copy that it is made of."""
     if isinstance(env, list | SyncVectorEnv):
         yield from () if isinstance(env, list) else (env,)
         for copy in env if isinstance(env, list) else env.envs:
-            yield from layers_of(copy)
+            yield from stateful_layers(copy)
         return
     yield env
     inner = vars(env).get("env")
     if hasattr(inner, "step") and hasattr(inner, "__dict__"):
-        yield from layers_of(inner)
+        yield from stateful_layers(inner)
 
 
 def outline(layers: list[Any]) -> str:

@@ -9,16 +9,17 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from rltool.envs.snapshots.fingerprints import Fingerprints, Table
+from rltool.envs.snapshots.first_release import with_own_handles
 from rltool.envs.snapshots.handles import exists
 from rltool.envs.snapshots.layers import (
     HarmfulRestore,
     NoSnapshot,
     attributes_in,
     check_keeps_state,
-    layers_of,
     outline,
     set_state,
     state_of,
+    stateful_layers,
 )
 from rltool.envs.snapshots.physics import physical_state, physics_of, set_physical_state
 from rltool.envs.snapshots.pickling import (
@@ -28,7 +29,6 @@ from rltool.envs.snapshots.pickling import (
     Writer,
     tables_in,
 )
-from rltool.envs.snapshots.released import with_own_handles
 from rltool.errors import UsageError
 
 # Alike in every copy: a layer's class, its depth, which tells equal wrappers apart, and a name.
@@ -97,11 +97,11 @@ class LocalStates:
         self, unit: "_EnvState", file: io.BytesIO
     ) -> tuple[Any, Any, list[tuple[Any, int]]]:
         head = pickle.load(file)
-        is_released = isinstance(head, str)
-        saved, paths = (head, ()) if is_released else head
+        is_of_first_release = isinstance(head, str)
+        saved, paths = (head, ()) if is_of_first_release else head
         if saved != (own := outline(unit.layers)):
             # The first release left the limit to an env that had a `_max_episode_steps` of its own.
-            if is_released and saved == own.replace("TimeLimit > ", ""):
+            if is_of_first_release and saved == own.replace("TimeLimit > ", ""):
                 raise HarmfulRestore("the env was saved without its time limit")
             raise UsageError(f"The saved state is that of {saved}, and the env is {own}.")
         for path in paths:
@@ -115,7 +115,7 @@ class LocalStates:
                 f"The env's code has changed since its state was saved: {error}\n"
                 "env.snapshots=false goes on without that state."
             ) from None
-        if is_released:
+        if is_of_first_release:
             states = with_own_handles(states, unit.states, loader.positions, set())
         if any(found.files for found in unit.fingerprints.values()):
             self._kept_alive += unit.states, states
@@ -127,13 +127,13 @@ class _EnvState:
 
     def __init__(self, env: Any, spares: dict[TableKey, Table]) -> None:
         self.spares = spares
-        self.layers = list(layers_of(env))
+        self.layers = list(stateful_layers(env))
         for layer in self.layers:
             check_keeps_state(layer)
         self.physics = list(physics_of(self.layers))
         self.live = self.layers + self.physics
         self.fingerprints: FingerprintsByAttribute = {}
-        self._depths = [len(list(layers_of(layer))) for layer in self.layers]
+        self._depths = [len(list(stateful_layers(layer))) for layer in self.layers]
         try:
             self.states = list(map(state_of, self.layers))
         except Exception as error:  # a user's own __getstate__ may raise anything

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rltool.envs.faults import PATIENCE_S, WorkerTraceback, culprit, explain_death
+from rltool.envs.faults import PATIENCE_S, UNKNOWN_COPY, WorkerTraceback, culprit, explain_death
 from rltool.envs.snapshots import NoSnapshot
 from rltool.envs.workers.channel import Bell, SharedArrays
 from rltool.envs.workers.in_worker import HAS_ANSWER, STEP, InWorker, Maker, serve, words_in
@@ -113,10 +113,8 @@ class Worker:
 
     def culprit_of(self, error: BaseException) -> str | None:
         """Which of its copies raised that error, or kept the parent waiting until it came."""
-        if (
-            self._rests
-            and (name := culprit(error, self._stand_in.envs, self.rows.start)) != "the env"
-        ):
+        here = self._stand_in.envs if self._rests else ()
+        if (name := culprit(error, here, self.rows.start)) != UNKNOWN_COPY:
             return name
         return self._blamed[1] if self._blamed[0] is error else None
 
