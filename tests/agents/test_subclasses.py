@@ -72,7 +72,8 @@ def test_overrides_of_the_released_seams_still_take_effect():
 
     agent = trained(Unpaid, "CartPole-v1", 1000, learning_rate=1e-2, **REPLAY)
     assert agent.estimate_values(np.zeros(4)) == pytest.approx(-1, abs=0.1)
-    early, late = (trained(Indifferent, "CartPole-v1", n, learn_step=32) for n in (32, 96))
+    options = {"learn_step": 32, "entropy_weight": 0}  # so that only advantages move the policy
+    early, late = (trained(Indifferent, "CartPole-v1", n, **options) for n in (32, 96))
     assert torch.equal(early.policy.network[0].weight, late.policy.network[0].weight)
 
 
