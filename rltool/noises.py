@@ -26,6 +26,7 @@ class Noise:
         self._blocks = RandomBlocks(generator, self.draw, (rows, size))
 
     def draw(self, generator: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """The raw numbers, for many steps at once. By default they are standard normal."""
         return generator.standard_normal(shape, np.float32)
 
     def sample(self, first: Array | None = None) -> np.ndarray:

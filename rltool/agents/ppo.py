@@ -104,7 +104,7 @@ class PPO(OnPolicyAgent):
         return {
             # A spread of 1 would put a third of the actions on their bounds.
             "initial_log_std": -0.7 if has_usual_spread and is_bounded else 0.0,
-            # Until a reward tells actions apart, the advantages are noise, which would harden.
+            # Until a reward tells actions apart, the policy would commit to the advantages' noise.
             "entropy_weight": 0.01 if actions.discrete else 0.0,
         }
 
@@ -175,6 +175,7 @@ class PPO(OnPolicyAgent):
         return masked_mean(losses, batch.mask)
 
     def value_loss(self, batch: Samples, value: Tensor) -> Tensor:
+        """`value` is the critic's output now, in the units of `batch.value_target`."""
         clip_range = self.settings.value_clip_range
         losses = clipped_value_loss(value, batch.value, batch.value_target, clip_range)
         return masked_mean(losses, batch.mask)

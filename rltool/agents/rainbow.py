@@ -6,7 +6,7 @@ returns over three steps, and priorities. It departs from the paper in these way
 - Value and advantages share their hidden layer.
 - A priority is the error of the mean, and not the loss.
 - Rewards are scaled so that returns of any size fit the atoms, where the paper clips them.
-- For short runs, it has layer norm, a young target, and random actions at the start.
+- For short runs, it has layer norm, frequent copies into the target, and random first actions.
 """
 
 from dataclasses import dataclass, field

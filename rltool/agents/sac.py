@@ -180,6 +180,7 @@ class SoftActorCritic(ReplayActorCritic):
         return self.q.value(critic_features, action)
 
     def temperature_loss(self, entropy: Tensor) -> Tensor:
+        """`entropy` is the policy's mean. Below its target, the temperature rises."""
         return self.log_temperature[0] * (entropy - self.target_entropy)
 
     @property

@@ -241,6 +241,7 @@ class IPPO(Learner):
 
 
 def _marked(acted: tuple[Any, ...], waits: np.ndarray) -> tuple[Any, ...]:
+    """What `act` gave, with `NOT_PLAYED` as the log-probability in the rows that waited."""
     action, log_prob, *rest = acted
     return action, np.where(waits, np.float32(NOT_PLAYED), log_prob), *rest
 

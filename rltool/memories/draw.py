@@ -10,8 +10,9 @@ from rltool.memories.ring import Ring
 
 
 class Draw(NamedTuple):
-    """Its arrays are `[count, batch_size, ...]`, or those of one minibatch in a gradient step.
+    """Minibatches that a memory has chosen, and not yet gathered.
 
+    Its arrays are `[count, batch_size, ...]`, or those of one minibatch in a gradient step.
     Samplers choose in NumPy, where anything goes. `gather` then only reads rows, so a backend
     compiles it together with the gradient step.
     """

@@ -132,6 +132,7 @@ class Ring:
             self._buffers["truncated"][(self.steps - 1) % self.memory_size] = True
 
     def clear(self) -> None:
+        """Drops all steps. The tensors stay declared."""
         self.steps = 0
         self._count_idle()
 
@@ -202,6 +203,7 @@ class Ring:
         return sum(buffer.nbytes for buffer in self._buffers.values())
 
     def save(self, path: str | Path) -> None:
+        """Writes its contents to a file, which `load` opens."""
         write_archive(Path(path).expanduser(), "memory", self.state_dict())
 
     def load(self, path: str | Path) -> None:

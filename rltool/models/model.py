@@ -33,9 +33,11 @@ class Model(nn.Module):
         return self.network(*features, **recurrence)
 
     def save(self, path: str | Path) -> None:
+        """Writes the weights of the network and the head to a file."""
         write_archive(Path(path).expanduser(), "model", self.state_dict())
 
     def load(self, path: str | Path) -> None:
+        """Takes the weights that `save` wrote. It refuses those of other shapes."""
         state = upgraded(self, read_archive(Path(path).expanduser(), "model"))
         check_same_shapes(self.state_dict(), state, f"{path} does not fit this model")
         self.load_state_dict(state)
@@ -102,10 +104,10 @@ def usual_head(
 
 
 def imitating_head(actions: ActionCodec) -> StochasticHead:
-    """The same for logged actions.
+    """`usual_head` for learning from logged actions, with a floor on the spread.
 
-    A rule's have no spread. Without a floor on it, the loss would fall for ever, and whoever
-    carried on from the policy would not explore.
+    The actions of a fixed rule have no spread. Without the floor, the loss would fall for ever, and
+    whoever carried on from the policy would not explore.
     """
     head = usual_head(actions, _FIRST_LOG_STD, bounded_mean=not actions.unbounded)
     for part in head.modules():

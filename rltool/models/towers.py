@@ -101,7 +101,7 @@ class TowerDesign:
             layers += [ImageNorm([*sides, filters])] if self.image_norm == "all" else []
             layers.append(nn.ReLU(inplace=self.image_norm != "all"))
             channels = filters
-        # Stored weights of the first two architectures expect the channels first.
+        # Stored weights of these two architectures expect the channels first.
         layers.append(nn.Flatten() if name in ("nature", "small") else FlattenChannelsLast())
         units = self.image_units or (_NATURE_UNITS if name == "nature" else _USUAL_UNITS)
         layers.append(nn.Linear(channels * sides[0] * sides[1], units))

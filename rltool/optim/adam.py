@@ -40,6 +40,7 @@ class Adam(FlatWeights):
         self._mean, self._square = torch.zeros_like(self.flat), torch.zeros_like(self.flat)
 
     def minimize(self, loss: Tensor) -> None:
+        """One step down the gradient of a scalar loss. It needs no `zero_grad` or `backward`."""
         self.apply(self.gradient_of(loss))
 
     def gradient_of(self, loss: Tensor) -> Tensor:

@@ -64,6 +64,7 @@ class RLPolicy(BasePolicy):
         self.model = opened.wrapped(env, wrappers)
 
     def reset(self, random: bool = True) -> None:
+        """Begins an episode, so a recurrent policy forgets the last one."""
         super().reset(random=random)
         self.model.reset()
 

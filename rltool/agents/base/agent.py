@@ -39,7 +39,7 @@ class Agent(Assembly):
     """
 
     counters: ClassVar[tuple[str, ...]] = ("timesteps", "updates", "_learned_at", "_applied_rate")
-    warm_up_timesteps = 0
+    warm_up_timesteps = 0  # during which `act` may do more than run the actor
 
     # What a collector calls
 
@@ -211,7 +211,7 @@ class Agent(Assembly):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """In place, because captured functions hold the tensors' addresses."""
+        """Takes what `state_dict` gave: in place, since captured functions hold the tensors."""
         state = self.upgraded_state(state)
         for name, part in saved_state.stateful_parts(self).items():
             part.load_state_dict(state[name])

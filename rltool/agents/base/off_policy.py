@@ -63,6 +63,7 @@ class OffPolicyAgent(Agent):
 
     @classmethod
     def usual_components(cls) -> dict[str, Any]:
+        """The memory, preprocessor and scheduler, to which `default_components` adds the rest."""
         return {
             "memory": {"_target_": "rltool.memories.RandomMemory"},
             "preprocessor": {"observations": "standard", "rewards": "none"},
@@ -269,6 +270,7 @@ class OffPolicyAgent(Agent):
         )
 
     def value_metrics(self, batch: Transitions, value: Tensor, target: Tensor) -> dict[str, Tensor]:
+        """`value/q` and `value/td_error` of `[batch]` values, and the `errors` for priorities."""
         errors = (target - value).detach().abs()
         metrics = {"value/q": value.detach().mean(), "value/td_error": errors.mean()}
         return metrics if batch.weight is None else metrics | {"errors": errors}

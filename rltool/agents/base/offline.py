@@ -32,7 +32,7 @@ _JUDGED_AT_ONCE = 256
 
 @dataclass(kw_only=True)
 class OfflineSettings(Settings):
-    """The first base of an offline agent's settings, whose constants replace those of playing."""
+    """As the first base of an offline agent's settings, it makes constants of those about envs."""
 
     learning_starts: ClassVar[int] = 0
     updates_per_timestep: ClassVar[float] = 1.0

@@ -219,6 +219,7 @@ class OnPolicyAgent(RolloutAgent):
         return approximate_kl(log_prob - batch.log_prob)
 
     def parameters(self) -> list[nn.Parameter]:
+        """Those of the policy and of the critic, for `build_optimizer`."""
         return [*self.policy.parameters(), *self.critic.parameters()]
 
     def estimate_values(self, observations: Any) -> np.ndarray:
@@ -318,6 +319,7 @@ class OnPolicyAgent(RolloutAgent):
         return self.for_backend(epoch.mask), *map(torch.as_tensor, epoch.in_order())
 
     def batch_of(self, tensors: Sequence[Tensor]) -> Samples:
+        """One minibatch of the tensors that `deal` gives after the mask."""
         return Samples.from_order(tensors, len(self.columns.observation), len(self.columns.state))
 
     def _dealt_by_subclass(self, samples: Samples, minibatches: Minibatches) -> Samples:
