@@ -11,12 +11,12 @@ from results import Row
 from tables import TOOL_NAMES, by_tool, grouped, middle
 
 # The background is transparent, and these stand out from both white and near-black.
-_TEXT, _OWN, _PEER = "#7a828c", "#2f81f7", "#9aa2ac"
+TEXT, OWN, PEER = "#7a828c", "#2f81f7", "#9aa2ac"
 _COLUMNS = 2
-_STYLE = {
+STYLE = {
     "font.size": 10,
-    "text.color": _TEXT,
-    "ytick.color": _TEXT,
+    "text.color": TEXT,
+    "ytick.color": TEXT,
     "svg.fonttype": "none",
     "svg.hashsalt": "rltool",  # so that the same figures give the same file
 }
@@ -26,7 +26,7 @@ def draw(rows: list[Row], path: Path) -> None:
     workloads = [(name, by_tool(runs)) for name, runs in grouped(rows, "workload").items()]
     workloads.sort(key=lambda each: -len(each[1]))
     heights = [len(tools) for _, tools in workloads[::_COLUMNS]]
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         size = (8.4, 0.5 + sum(0.24 * each + 0.45 for each in heights))
         figure = Figure(figsize=size, layout="constrained")
         grid = figure.add_gridspec(
@@ -45,12 +45,12 @@ def _draw_panel(axes: Axes, name: str, tools: dict[str, list[Row]], height: int)
     for place, (tool, runs) in enumerate(tools.items()):
         speed, speeds = middle(runs, "steps_per_s"), [row["steps_per_s"] for row in runs]
         is_own = tool == "rltool"
-        axes.barh(place, speed, 0.68, color=_OWN if is_own else _PEER, alpha=1 if is_own else 0.55)
-        axes.hlines(place, min(speeds), max(speeds), _TEXT, linewidth=1)
+        axes.barh(place, speed, 0.68, color=OWN if is_own else PEER, alpha=1 if is_own else 0.55)
+        axes.hlines(place, min(speeds), max(speeds), TEXT, linewidth=1)
         label = f"{speed:,.0f}"
         if is_own and "sb3" in tools:
             label += f" ({speed / middle(tools['sb3'], 'steps_per_s'):.1f}x)"
-        style = {"color": _OWN, "weight": "bold"} if is_own else {}
+        style = {"color": OWN, "weight": "bold"} if is_own else {}
         axes.text(max(speeds) + 0.03 * longest, place, label, va="center", **style)
     axes.set_title(name, loc="left", fontsize=10, weight="bold")
     axes.set_yticks(range(len(tools)), [TOOL_NAMES[tool] for tool in tools])

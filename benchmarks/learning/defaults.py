@@ -5,7 +5,8 @@ from pathlib import Path
 from statistics import fmean, variance
 from typing import NamedTuple
 
-from learning import peer, user_tasks
+from learning import curves, peer, user_tasks
+from learning.matrix import IMAGES
 from learning.sweeps import Group, compare, provenance, seeds, sweep
 from results import Row
 from tables import mean_and_each, table
@@ -16,6 +17,7 @@ DISCRETE = """Pallets Queues Thermostat Maintenance Cargo
     Highway MiniGridEmpty MiniGridLavaGap MiniGridObstacles HigherLower"""
 CONTINUOUS = """Warehouse Battery Tanks Fares Drone
     BallInCup FingerSpin PointMass ReacherEasy WalkerStand"""
+_DRAWN = ("Warehouse", "Drone", "WalkerStand")  # in the README; chosen before any was run
 _MOST_TIMESTEPS = {"Highway": 10_000}  # It takes under a hundred steps a second.
 
 
@@ -45,7 +47,19 @@ def section(name: str, folder: Path) -> str:
         run = {"agent": trial.peer, "module": module, "task": task, "timesteps": timesteps}
         peer_runs[task] = [run | {"episodes": EPISODES, "seed": seed} for seed in seeds(SEEDS)]
     ours = {group.env: group for group in compare(folder / "rltool")}
-    return report(ours, peer.scores("peers.defaults:final_return", peer_runs, folder))
+    theirs = peer.scores("peers.defaults:final_return", peer_runs, folder)
+    if name == "replay-continuous":
+        _draw(ours, theirs)
+    return report(ours, theirs)
+
+
+def _draw(ours: dict[str, Group], theirs: dict[str, list[Row]]) -> None:
+    panels = {
+        task: ([*map(curves.of_run, ours[task].runs)], [run["curve"] for run in theirs[task]])
+        for task in _DRAWN
+    }
+    names = "rltool's XQC", "Stable-Baselines3's SAC"
+    curves.draw(panels, names, IMAGES / "results-defaults.svg")
 
 
 def report(ours: dict[str, Group], theirs: dict[str, list[Row]]) -> str:

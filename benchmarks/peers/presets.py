@@ -1,6 +1,6 @@
 """Stable-Baselines3 with the settings of an rltool run, as far as it has them.
 
-It has no double or dueling DQN, and no scaler for values.
+It has no double or dueling DQN, no layer norm, and no scaler for values.
 """
 
 import runpy
@@ -72,6 +72,7 @@ def _settings(agent: str, config: Config, action_shape: tuple[int, ...]) -> Conf
     settings["learning_rate"] = {
         "Constant": rate,
         "Linear": lambda share_left: rate * max(share_left, 0),
+        "Settling": lambda share_left: rate * min(max(2 * share_left, 0), 1),
     }[_class_name(config["scheduler"])]
     activation = {"tanh": torch.nn.Tanh, "relu": torch.nn.ReLU}[model["activation"]]
     settings["policy_kwargs"] = {"net_arch": model["hidden"], "activation_fn": activation}
