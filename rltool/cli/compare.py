@@ -8,7 +8,7 @@ from typing import Any
 
 from rltool.cli.commands import COMMANDS
 from rltool.cli.output import print_table, say
-from rltool.config.arguments import as_path, required_value, split_argument
+from rltool.config.arguments import as_path, list_items, required_value, split_argument
 from rltool.errors import UsageError, suggest
 from rltool.storage.extras import require_extra
 
@@ -20,11 +20,11 @@ def run(arguments: Namespace) -> int:
     output = Path(as_path("output", given.pop("output"))) if "output" in given else None
     options: dict[str, Any] = dict(given)
     if "threshold" in given:
-        options["thresholds"] = dict(map(_read_threshold, _items(options.pop("threshold"))))
+        options["thresholds"] = dict(map(_read_threshold, list_items(options.pop("threshold"))))
     if "pool" in given:
-        options["pool"] = _items(given["pool"])
+        options["pool"] = list_items(given["pool"])
     if "show" in given:
-        options["show"] = [] if given["show"] == "none" else _items(given["show"])
+        options["show"] = [] if given["show"] == "none" else list_items(given["show"])
 
     require_extra("compare", "scipy", "rltool compare")
     if output:
@@ -69,11 +69,6 @@ def _read_words(words: list[str]) -> tuple[list[Path], dict[str, str]]:
     if not folders:
         raise UsageError("Say where the runs are: rltool compare DIR...")
     return folders, given
-
-
-def _items(text: str) -> list[str]:
-    is_bracketed = text.startswith("[") and text.endswith("]")
-    return [item.strip() for item in (text[1:-1] if is_bracketed else text).split(",")]
 
 
 def _read_threshold(item: str) -> tuple[str | None, float]:

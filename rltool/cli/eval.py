@@ -88,10 +88,10 @@ def _check_plot(plot: Path | None, show: object, settings: dict[str, Any]) -> No
     require_extra("compare", "matplotlib", "Plotting")
 
 
-def _plot(trace: Path, plot: Path, show: object) -> None:
+def _plot(trace: Path, plot: Path, show: list[str] | None) -> None:
     from rltool.experiments.trace_plot import plot_trace
 
-    left_out = plot_trace(trace, plot, None if show is None else str(show).split(","))
+    left_out = plot_trace(trace, plot, show)
     say(f"Plotted the first episode in {plot}")
     if left_out:
         say(f"It has no room for {listed(left_out)}. show= chooses the columns.")

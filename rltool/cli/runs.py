@@ -9,6 +9,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from rltool.cli.output import counted, format_return, stdout
+from rltool.config.arguments import list_items
 from rltool.errors import UsageError
 from rltool.metrics import printable
 from rltool.runs.filters import Filter, check_keys, value_of
@@ -54,7 +55,7 @@ def _read_words(words: list[str]) -> tuple[list[Path], list[Filter], list[str], 
     for word in words:
         key, equals, value = word.partition("=")
         if equals and key == "show":
-            shown += [each.strip() for each in value.strip("[]").split(",")]
+            shown += list_items(value)
         elif equals and key == "limit":
             if not (value.isdecimal() and (limit := int(value))):
                 raise UsageError(f"limit takes a number of runs, as in limit=10, not {value!r}.")

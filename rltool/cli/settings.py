@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rltool.cli.commands import COMMANDS
-from rltool.config.arguments import as_path, split_argument
+from rltool.config.arguments import as_path, list_items, split_argument
 from rltool.errors import UsageError, suggest
 
 _WORDS = {"true": True, "false": False, "null": None}
@@ -63,6 +63,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "policy": lambda text: as_path("policy", text),
     "tags": _tags,
     "note": str,
+    "show": list_items,
 }
 
 

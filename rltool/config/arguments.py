@@ -27,3 +27,9 @@ def as_path(key: str, value: str) -> str:
         raise UsageError(f"{key}= needs a path.")
     # Unlike pathlib's, this leaves a name such as ~draft alone and keeps the spelling.
     return os.path.expanduser(value)  # noqa: PTH111
+
+
+def list_items(text: str) -> list[str]:
+    """Of `a,b` or `[a,b]`, each as it was typed."""
+    is_bracketed = text.startswith("[") and text.endswith("]")
+    return [item.strip() for item in (text[1:-1] if is_bracketed else text).split(",")]

@@ -56,7 +56,7 @@ def test_a_large_part_is_left_out_until_it_is_named(monkeypatch):
 @pytest.mark.parametrize("name", ["steps.png", "steps.svg", "steps.pdf"])
 def test_eval_replaces_its_own_plot_and_no_other_file(rltool_eval, name):
     for _ in range(2):
-        status, text = rltool_eval(*CARTPOLE, f"plot={name}", "show=reward")
+        status, text = rltool_eval(*CARTPOLE, f"plot={name}", "show=[action,reward]")
         assert (status, f"Plotted the first episode in {name}" in text) == (0, True)
     Path(name).write_text("mine")
     assert rltool_eval(*CARTPOLE, f"plot={name}")[0] == 2

@@ -143,6 +143,14 @@ def test_a_baseline_is_a_row_and_a_line_where_the_runs_were_scored(tmp_path):
     assert len(compare([tmp_path], pool=["env.kwargs"]).rankings) == 2
 
 
+def test_another_opponent_in_evaluation_is_named(tmp_path):
+    write_costs(tmp_path / "a", [1, 2], env={"opponent": "self"})
+    write_costs(tmp_path / "b", [1, 2], env={"opponent": "rules.py:strong"})
+    assert "env.opponent" not in notes(compare([tmp_path]))  # Both are scored against random.
+    write_costs(tmp_path / "c", [1, 2], env={"opponent": "self"}, eval_env={"opponent": "a.py:b"})
+    assert "different env.opponent" in notes(compare([tmp_path]))
+
+
 def test_other_episodes_or_wrappers_are_named(tmp_path):
     write_costs(tmp_path / "a", [1, 2], env={"wrappers": ["Noisy"]}, eval_env={"wrappers": []})
     write_baseline(tmp_path / "alike", 0)

@@ -13,7 +13,6 @@ from rltool.envs import wrap_env
 from rltool.errors import UsageError
 from rltool.memories import RandomMemory
 from rltool.trainers import evaluate_checkpoint, train
-from rltool.trainers.setup.config import complete_config
 from tests.agents.kit import learn_rounds
 from tests.gpu.pretend import PretendGpu
 from tests.gpu.simulator import Simulator
@@ -120,13 +119,6 @@ def test_minibatches_and_chunks_follow_the_rollout():
     assert PPO(*spaces, num_envs=8, minibatches=4).settings.batch_size == 256
     with pytest.raises(UsageError, match="each fix the other"):
         PPO(*spaces, minibatches=4, batch_size=8)
-
-
-def test_a_run_with_a_large_rollout_keeps_the_former_default(tmp_path):
-    config = tiny(tmp_path, agent={"learn_step": 2000})
-    assert complete_config(config)["agent"]["batch_size"] is None
-    train(tiny(tmp_path, agent={"learn_step": 2000, "batch_size": 64}))
-    assert train(config | {"resume": "auto"})["skipped"]
 
 
 def test_a_memory_must_fit_into_what_is_free():

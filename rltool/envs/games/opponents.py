@@ -16,6 +16,7 @@ from rltool.errors import UsageError
 from rltool.spaces.refusals import shown
 from rltool.spaces.verbatim import BadAction, VerbatimActions
 from rltool.storage import locate, split_file_target
+from rltool.storage.imports import with_absolute_file
 
 SELF = "self"
 _LONGEST_POSITION = 1000  # characters
@@ -28,10 +29,10 @@ def is_stored(opponent: str | None) -> bool:
 
 def canonical_opponent(opponent: str) -> str:
     """With its file by its absolute path, so that a run finds it from any folder."""
-    if in_file := split_file_target(opponent):
+    if split_file_target(opponent):
         if not Path(opponent).is_absolute():  # A saved one may be gone, and not be needed.
             find_file_target(opponent, "env.opponent")
-        return f"{in_file[0]}:{in_file[1]}"
+        return with_absolute_file(opponent)
     return str(Path(opponent).expanduser().absolute()) if is_stored(opponent) else opponent
 
 

@@ -12,7 +12,10 @@ from rltool.metrics import LENGTH, RETURN, is_rate
 from rltool.runs.code import COPIES, name_files
 
 # These may change what a score means, or may not: only the user knows.
-_MAY_CHANGE_SCORES = ("env.wrappers", "env.randomize", "env.curriculum", "env.action_bounds")
+_MAY_CHANGE_SCORES = (
+    *("env.wrappers", "env.randomize", "env.curriculum", "env.action_bounds"),
+    *("env.opponent", "env.opponent_noise", "env.seat"),
+)
 _MOST_NAMED = 8
 
 

@@ -28,7 +28,7 @@ from rltool.runs.code import warn_of_changed_code
 from rltool.runs.listing import short_name
 from rltool.seeding import global_streams_seeded
 from rltool.storage.eval_env import evaluated_env, merged
-from rltool.storage.imports import locate, split_file_target
+from rltool.storage.imports import locate, split_file_target, with_absolute_file
 from rltool.storage.key_paths import with_keys_of
 from rltool.storage.plain_values import name_with_colon
 from rltool.storage.signed_config import config_beside
@@ -154,8 +154,7 @@ class Rule(Baseline):
     def target(self) -> str:  # type: ignore[override]
         if not isinstance(self._given, str):
             return name_with_colon(self._given)
-        in_file = split_file_target(self._given)
-        return f"{in_file[0]}:{in_file[1]}" if in_file else self._given
+        return with_absolute_file(self._given)
 
     def is_deterministic(self, wanted: bool | None) -> bool:
         if wanted is False:

@@ -26,10 +26,11 @@ def as_meant_for(stored: Mapping[str, Any], config: Mapping[str, Any]) -> dict[s
 
     def settled(ours: Mapping[str, Any], theirs: Any, unless_named: Any) -> Mapping[str, Any]:
         agent_class = split_spec(ours.get("agent") or {}, "agent", {"_target_": unless_named})[0]
-        if has_former_defaults(stored):
-            ours = _with_former_settings(ours, agent_class)
+        ours = _with_former_settings(ours, agent_class)
         return _with_former_batch_size(ours, agent_class, theirs.get("agent") or {})
 
+    if not has_former_defaults(stored):
+        return under_rules_of(stored, config)
     if isinstance(several := config.get("agents"), Mapping) and several:
         classes, theirs = shipped_by_command_name(), stored.get("agents") or {}
         agents = {
