@@ -31,7 +31,7 @@ METHODS = {
     "backends.CompiledFunction": "scan",
     "backends.Step": "scan",
     "envs.BatchedEnv": "reset step close snapshot restore set_attributes",
-    "memories.RandomMemory": "create_tensor add sample draw update_priorities clear save load",
+    "memories.RandomMemory": "create_tensor add sample update_priorities clear save load",
     "models.Model": "save load",
     "noises.Noise": "draw sample",
     "optim.Adam": "minimize",

@@ -6,7 +6,6 @@ from rltool.agents.base.agent import Agent
 from rltool.agents.base.assembly import AgentSettings
 from rltool.agents.base.critics import Critics
 from rltool.agents.base.off_policy import OffPolicyAgent, OffPolicySettings
-from rltool.agents.base.offline import OfflineAgent, OfflineSettings
 from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
 from rltool.agents.base.replay_actor_critic import ReplayActorCritic, ReplayActorCriticSettings
 from rltool.agents.base.rollout import RolloutAgent
@@ -59,8 +58,6 @@ __all__ = [
     "CrossQ",
     "OffPolicyAgent",
     "OffPolicySettings",
-    "OfflineAgent",
-    "OfflineSettings",
     "OnPolicyAgent",
     "OnPolicySettings",
     "QLearning",

@@ -14,7 +14,7 @@ from rltool.agents.base.components import Components
 from rltool.agents.base.transitions import Transitions
 from rltool.agents.sac import SAC, SACSettings
 from rltool.errors import UsageError
-from rltool.functional import without_largest
+from rltool.functional.returns import without_largest
 from rltool.policy.encoder import Features
 from rltool.settings import Natural, Positive
 from rltool.spaces import ActionCodec, Layout

@@ -74,6 +74,7 @@ class BatchedEnv(ABC):
     # Stepping
 
     def reset(self, seed: int | None = None) -> Any:
+        """Starts a new episode in every copy, and returns their first observations."""
         self._steps, copies = 0, range(self.num_envs)
         seeds = None if seed is None else [derive_seed(seed, "env", index) for index in copies]
         if self.reductions:
@@ -186,7 +187,8 @@ class BatchedEnv(ABC):
         """The first copy's frame if the env's `render_mode` is rgb_array; else it draws itself."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Closes every copy, and ends any worker processes."""
 
     def __enter__(self) -> Self:
         return self

@@ -16,8 +16,6 @@ from rltool.functional.losses import (
 from rltool.functional.returns import (
     discounted_sums,
     generalized_advantages,
-    project_onto_atoms,
-    without_largest,
 )
 from rltool.functional.solvers import conjugate_gradient
 
@@ -32,10 +30,8 @@ __all__ = [
     "generalized_advantages",
     "huber_loss",
     "masked_mean",
-    "project_onto_atoms",
     "quantile_huber_loss",
     "squared_error",
     "standardize",
     "weighted_mean",
-    "without_largest",
 ]

@@ -47,7 +47,9 @@ class FrameMemory(RandomMemory):
                 f"memory.max_size counts transitions over all envs, so it must be at least "
                 f"{num_envs}, not {max_size}."
             )
-        super().__init__(max_size // num_envs, num_envs, device, n_step, priorities, recency)
+        super().__init__(
+            max_size // num_envs, num_envs, device, n_step, priorities, recency=recency
+        )
         self.max_size, self.state_shape, self.history_len = (
             max_size,
             tuple(state_shape),

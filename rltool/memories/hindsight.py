@@ -36,13 +36,14 @@ class HindsightMemory(RandomMemory):
         device: str | torch.device = "cpu",
         n_step: Count = 1,
         priorities: Priorities | bool | None = None,
+        *,
         strategy: Literal["future", "final", "episode"] = "future",
         share: Share = 0.8,
         extra_reward: ExtraReward = "refuse",
         terminal_reward: float | None = None,
         recency: Recency = 0.0,
     ) -> None:
-        super().__init__(memory_size, num_envs, device, n_step, priorities, recency)
+        super().__init__(memory_size, num_envs, device, n_step, priorities, recency=recency)
         self.strategy, self.share = strategy, share
         self.extra_reward, self.terminal_reward = extra_reward, terminal_reward
         self._rules: GoalRules | None = None

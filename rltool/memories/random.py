@@ -38,6 +38,7 @@ class RandomMemory(Ring):
         device: str | torch.device = "cpu",
         n_step: Count = 1,
         priorities: Priorities | bool | None = None,
+        *,
         recency: Recency = 0.0,
     ) -> None:
         super().__init__(memory_size, num_envs, device)

@@ -55,6 +55,7 @@ class CNN(nn.Module):
         architecture: Architecture = "auto",
         hidden: Sequence[Count] | None = None,
         activation: Activation = "relu",
+        *,
         norm: Norm = "none",
         residual_blocks: Natural = 0,
         unit_weights: bool = False,
@@ -75,7 +76,13 @@ class CNN(nn.Module):
             is_needed = norm != "none" or residual_blocks or unit_weights
             hidden = [128] if inputs or len(images) > 1 or is_needed else []
         self.layers = MLP(
-            self.features.size, outputs, hidden, activation, norm, residual_blocks, unit_weights
+            self.features.size,
+            outputs,
+            hidden,
+            activation,
+            norm=norm,
+            residual_blocks=residual_blocks,
+            unit_weights=unit_weights,
         )
 
     def forward(self, *features: Tensor) -> Tensor:

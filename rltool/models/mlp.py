@@ -41,6 +41,7 @@ class MLP(nn.Sequential):
         outputs: int,
         hidden: Sequence[Count] = (64, 64),
         activation: Activation = "tanh",
+        *,
         norm: Norm = "none",
         residual_blocks: Natural = 0,
         unit_weights: bool = False,

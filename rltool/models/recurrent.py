@@ -61,6 +61,7 @@ class Recurrent(nn.Module, ABC):
         size: Count = 64,
         hidden: Sequence[Count] = (64,),
         activation: Activation = "tanh",
+        *,
         norm: Norm = "none",
         residual_blocks: Natural = 0,
         unit_weights: bool = False,
@@ -76,7 +77,15 @@ class Recurrent(nn.Module, ABC):
         self.features = ImageFeatures(inputs, images, design)
         self.from_input = nn.Linear(self.features.size, self.gates * size)
         self.from_state = nn.Linear(size, self.gates * size, bias=False)
-        self.layers = MLP(size, outputs, hidden, activation, norm, residual_blocks, unit_weights)
+        self.layers = MLP(
+            size,
+            outputs,
+            hidden,
+            activation,
+            norm=norm,
+            residual_blocks=residual_blocks,
+            unit_weights=unit_weights,
+        )
 
     @abstractmethod
     def cell(self, driven: Tensor, *state: Tensor) -> tuple[Tensor, ...]:

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rltool.functional import project_onto_atoms, quantile_huber_loss, squared_error
+from rltool.functional import quantile_huber_loss, squared_error
+from rltool.functional.returns import project_onto_atoms
 
 
 class ValueHead(nn.Module, ABC):

@@ -26,6 +26,7 @@ class Adam(FlatWeights):
         parameters: Iterable[nn.Parameter],
         learning_rate: float,
         epsilon: float = 1e-8,
+        *,
         max_grad_norm: float | None = None,
         betas: Sequence[float] = (0.9, 0.999),
         weight_decay: float = 0.0,

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from rltool import agents
 from rltool.errors import UsageError
-from rltool.functional import without_largest
+from rltool.functional.returns import without_largest
 from rltool.models.modes import batch_norms
 from tests.agents.kit import small_agent, train
 from tests.policy.test_export import assert_file_acts_as

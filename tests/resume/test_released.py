@@ -14,13 +14,13 @@ from rltool.cli import main
 from rltool.runs.code import changed_files
 from rltool.runs.saved_config import SavedConfig
 from rltool.storage.archives import FORMAT_VERSION
+from rltool.trainers import complete_config
 from rltool.trainers.setup.former_defaults import as_meant_for
 from tests.extras import names_a_missing_env
 from tests.resume.kit import summary_of
 from tests.resume.released import store
 
 STORED = Path(store.__file__).with_name("1")
-OF_FORMAT_2 = ("own-env", "sac")
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +29,7 @@ def users_folder(tmp_path, monkeypatch):
     store.copy_users_files()
 
 
-@pytest.fixture(params=[f"1/{name}" for name in store.RUNS] + [f"2/{name}" for name in OF_FORMAT_2])
+@pytest.fixture(params=[f"{x}/{name}" for x, names in store.NAMES.items() for name in names])
 def run(request):
     stored = STORED.parent / request.param
     if names_a_missing_env(store.RUNS[stored.name]):
@@ -58,7 +58,7 @@ def test_it_gives_the_actions_that_it_gave(run):
 def test_it_resumes_to_the_weights_that_the_release_reached(run):
     if np.__version__.startswith("1.") and any(run.rglob("env.pickle")):
         pytest.skip("NumPy 1 cannot read an env's state that NumPy 2 has pickled")
-    more = f"trainer.timesteps={store.RESUMED_STEPS}"
+    more = store.budget(run.name, store.RESUMED_STEPS)
     assert main(["train", f"resume={run}", "trust=true", more]) == 0
     assert summary_of(run)["timesteps"] == store.RESUMED_STEPS
     expected, found = expected_of(run)["resumed"], store.weight_sums(run)
@@ -68,7 +68,8 @@ def test_it_resumes_to_the_weights_that_the_release_reached(run):
 
 
 def test_it_is_evaluated_and_starts_a_new_run(run):
-    assert main(["eval", f"checkpoint={run}", "trust=true", "episodes=1"]) == 0
+    if store.has_env(run.name):
+        assert main(["eval", f"checkpoint={run}", "trust=true", "episodes=1"]) == 0
     assert main(["train", f"init_from={run}", "trust=true", "run_dir=next"]) == 0
 
 
@@ -127,6 +128,13 @@ def test_a_stored_record_of_code_still_tells_an_edit_from_none():
     assert changed_files(run) == []
     Path("users_envs.py").write_text("edited")
     assert changed_files(run) == ["users_envs.py"]
+
+
+@pytest.mark.parametrize(("trainer", "expected"), [({}, 64), ({"stagger_copies": True}, None)])
+def test_only_an_old_run_keeps_small_minibatches_in_a_large_rollout(trainer, expected):
+    stored = {"trainer": trainer, "agent": {"batch_size": 64}}
+    config = complete_config(as_meant_for(stored, {"agent": {"learn_step": 2000}}))
+    assert config["agent"]["batch_size"] == expected
 
 
 class Patient(A2C):

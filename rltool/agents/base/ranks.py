@@ -15,7 +15,7 @@ from rltool.backends.eager import as_tensor
 from rltool.backends.trees import map_arrays, unstacked
 from rltool.errors import UsageError
 from rltool.optim import Adam
-from rltool.preprocessors import PoolingScaler
+from rltool.preprocessors import BoundingRewardScaler, PoolingScaler
 from rltool.seeding import derive_seed
 
 
@@ -105,6 +105,11 @@ class SharedStep:
 def pool_statistics(scalers: Iterable[Any], ranks: Ranks) -> None:
     """Makes those scalers follow the steps of all ranks, so that they stay equal."""
     for scaler in filter(None, scalers):
+        if isinstance(scaler, BoundingRewardScaler):
+            raise UsageError(
+                "BoundingRewardScaler cannot share its statistics between ranks. Use "
+                "preprocessor=standard."
+            )
         if not isinstance(scaler, PoolingScaler):
             raise UsageError(
                 f"{type(scaler).__name__} cannot share its statistics between ranks. Derive it "

@@ -42,7 +42,7 @@ def as_meant_for(stored: Mapping[str, Any], config: Mapping[str, Any]) -> dict[s
 
 
 def _with_former_settings(sections: Mapping[str, Any], agent_class: Any) -> Mapping[str, Any]:
-    bases = agent_class.__mro__ if inspect.isclass(agent_class) else ()
+    bases = getattr(agent_class, "__mro__", ())
     if (shipped := next((base for base in bases if base in _FORMER_SETTINGS), None)) is None:
         return sections
     inherited = {  # A user's subclass may have defaults of its own.
