@@ -45,8 +45,8 @@ def run(arguments: Namespace) -> int:
     words = _with_settings(env_words, report.advised_settings)
     flags = config_dir_flags(arguments.config_dirs)
     agent = "ppo" if "ppo" in report.agents or report.takes_turns else report.agents[-1]
-    if report.suits_hindsight and (replaying := {"dqn", "xqc"} & {*report.agents}):
-        agent, words = replaying.pop(), ["memory=hindsight", *words]
+    if report.hindsight_words and (replaying := {"dqn", "xqc"} & {*report.agents}):
+        agent, words = replaying.pop(), [*report.hindsight_words, *words]
     elif _steps_are_dear(report) and (frugal := _FRUGAL.keys() & {*report.agents}):
         agent = frugal.pop()
         say(f"\nThis env's steps take longer than learning, and {_FRUGAL[agent]} needs few.")
@@ -129,4 +129,5 @@ def _summary(report: "Report") -> list[tuple[str, str]]:
             ("speed", f"{play.timesteps / play.seconds:,.0f} steps/s, {play.env.num_envs} at once"),
             ("exact resume", report.exact_resume),
         ]
-    return [*rows, ("agents that fit", ", ".join(report.agents))]
+    by_self_play = "; and by self-play, any that fits one player" * report.takes_turns
+    return [*rows, ("agents that fit", ", ".join(report.agents) + by_self_play)]

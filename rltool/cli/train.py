@@ -19,6 +19,7 @@ from rltool.envs.adapters.isaac_loaders import start_isaaclab_app
 from rltool.errors import UsageError
 from rltool.metrics import LENGTH, RETURN, Objective, is_outcome, printable
 from rltool.storage.endings import with_fields_from_released_text
+from rltool.storage.eval_env import evaluated_env
 from rltool.storage.flat import budget_of
 
 _MOST_METRICS = 10
@@ -94,6 +95,8 @@ def report(summary: dict[str, Any], config: dict[str, Any]) -> None:
             say("The latest evaluation, before that:")
         _report_returns(summary)
         _report_metrics(summary)
+        if evaluated_env(config).get("opponent") == "random":
+            say("That is against random moves. eval_env.opponent= names a stronger opponent.")
         if _falls_far_short_of_training(summary, config):
             say(
                 f"Training's latest episodes scored {format_return(summary['training_return'])}. "

@@ -38,6 +38,7 @@ class Dataset:
         self.name, self.observations, self.actions = name, observations, actions
         self.digest = ""
         self.lacks: list[str] = []
+        self.omits_last_rows = False  # of a table's cut-off episodes, whose outcomes are unknown
         check_fits(name, observations, actions, entries)
         self.observation = [
             np.zeros((entries, *leaf.shape), leaf.stored_dtype) for leaf in observations.leaves
@@ -72,7 +73,10 @@ class Dataset:
     def __str__(self) -> str:
         episodes = len(self.starts)
         text = f"{self.name}, {len(self):,} steps in {episodes:,} episode{'s' * (episodes > 1)}"
-        return text if "reward" in self.lacks else f"{text}, mean return {self.returns.mean():,.6g}"
+        if "reward" in self.lacks:
+            return text
+        omitted = " without each episode's last row" * self.omits_last_rows
+        return f"{text}, mean return {self.returns.mean():,.6g}{omitted}"
 
     def held_out(self, share: float) -> np.ndarray:
         """Which entries are kept from learning. They are the same for every run on this data."""

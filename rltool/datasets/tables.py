@@ -71,6 +71,7 @@ class _Reader:
         columns, masked = self._columns, "action_mask" in self._numbers
         total = int(entries[-1] + sizes[-1])
         dataset = Dataset(self._name, columns.observations, columns.actions, total, masked)
+        dataset.omits_last_rows = not is_step.all()
         dataset.terminated[entries[terminated]] = True
         dataset.truncated[entries[truncated & is_step]] = True
         self._entries = np.full(rows, _NOWHERE)
@@ -199,6 +200,8 @@ class _Reader:
             elif cause.startswith(("nan", "no ")):
                 cause = f"{printable(text[:80])!r}, which is no number"
                 cause += ". For decimal commas, add dataset.decimal=comma" * ("," in text)
+                if error.role == "step":
+                    cause += ". If the rows are oldest first, set dataset.columns.step=null"
             raise self._refusal(row, column, cause) from None
 
     def _refusal(self, row: int, column: int, cause: str) -> UsageError:

@@ -97,7 +97,7 @@ class GoalRules:
             rewards += read(ring, "reward", entries) - self._own_goals_and_rewards(ring, entries)[1]
         return rewards, terminated
 
-    def check(self, ring: Ring, entries: np.ndarray) -> None:
+    def check(self, ring: Ring, entries: np.ndarray, warns: bool) -> None:
         """Refuses steps whose reward or end was not what the rules give for their own goals."""
         self._look_up_methods(ring)
         achieved, given = read(ring, NEXT_ACHIEVED, entries), read(ring, "reward", entries)
@@ -114,7 +114,7 @@ class GoalRules:
                 nearby = _nearby(achieved[place], goals[place])
                 if self._ends(*nearby, self._rewards(*nearby)).all():
                     raise self._went_on(rewards[place])
-        if not self._has_warned and not self._knows_ends and terminated.any():
+        if warns and not self._has_warned and terminated.any() and not self.knows_ends(ring):
             self._has_warned = True
             logging.getLogger("rltool").warning(
                 "The env ends episodes and has no compute_terminated, so memory=hindsight keeps "
@@ -146,8 +146,8 @@ class GoalRules:
         assert self._methods is not None
         return self._methods[0](*self._as_given(achieved, desired))
 
-    @property
-    def _knows_ends(self) -> bool:
+    def knows_ends(self, ring: Ring) -> bool:
+        self._look_up_methods(ring)
         return self._terminal_reward is not None or bool(self._methods and self._methods[1])
 
     def _ends(self, achieved: np.ndarray, desired: np.ndarray, rewards: np.ndarray) -> np.ndarray:

@@ -152,7 +152,7 @@ def quick_words(tmp_path):
     return [*words.split(), "trainer.eval_interval=0", f"run_dir={tmp_path / 'run'}"]
 
 
-@pytest.mark.parametrize(("name", "agent"), [("BitFlip", "dqn"), ("Reach", "sac")])
+@pytest.mark.parametrize(("name", "agent"), [("BitFlip", "dqn"), ("Reach", "xqc")])
 def test_check_suggests_a_command_that_trains_and_exports(name, agent, tmp_path, capsys):
     assert main(["check", f"env={ENVS}:{name}", "steps=200"]) == 0
     words = shlex.split(capsys.readouterr().out.partition("Start with:")[2])
@@ -201,3 +201,16 @@ def test_an_env_without_compute_reward_leaves_no_run_behind(tmp_path):
     with pytest.raises(UsageError, match="this env has none"):
         rltool.train("agent=sac", "memory=hindsight", *quick_words(tmp_path), env=Unpaid)
     assert not (tmp_path / "run").exists()
+
+
+class Unannounced(Reach):
+    compute_terminated = None
+
+
+@pytest.mark.parametrize(
+    ("env", "is_advised"), [(f"{HERE}:Unannounced", True), (f"{ENVS}:Reach", False)]
+)
+def test_check_finds_that_goals_end_episodes(env, is_advised, capsys):
+    assert main(["check", f"env={env}", "steps=600", "env.snapshots=false"]) == 0
+    command = capsys.readouterr().out.partition("Start with:")[2]
+    assert ("memory.terminal_reward=1.0" in command) == is_advised

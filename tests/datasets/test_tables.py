@@ -3,6 +3,8 @@
 import io
 import random
 
+import gymnasium
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -165,3 +167,37 @@ def test_a_shuffled_trace_holds_the_steps_that_pandas_reads(load, tmp_path, seed
     days = dataset.observation[0]
     assert days[dataset.valid].tolist() == table["observation.day"].tolist()
     assert days[1:][dataset.valid[:-1]].tolist() == table["next_observation.day"].tolist()
+
+
+class Weather(Dial):
+    observation_space = gymnasium.spaces.Box(-50, 50, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.float32([20, 3]), {}
+
+    def step(self, action):
+        return np.float32([20, 3]), *super().step(action)[1:]
+
+
+LOG = "day,in,out,heat,gain\n1,19,2,10,1\n1,21,5,20,2\n1,22,4,20,4\n"
+
+
+@pytest.mark.parametrize("order", [["in", "out"], ["out", "in"]])
+def test_columns_in_another_order_than_the_envs_are_noticed(order, tmp_path, caplog):
+    (tmp_path / "log.csv").write_text(LOG)
+    columns = {"episode": "day", "observation": order, "action": "heat"}
+    rltool.train(
+        *("agent=bc", "backend=eager", "trainer.updates=1", "trainer.eval_episodes=1"),
+        **{"env": Weather, "run_dir": tmp_path / "run", "quiet": True},
+        dataset={"path": str(tmp_path / "log.csv"), "columns": columns},
+    )
+    said = "begins with obs[0] at 20, and log.csv has only 2 to 5" in caplog.text
+    assert (said, "begins with" in caplog.text) == (order[0] == "out",) * 2
+
+
+def test_a_mean_return_says_what_it_leaves_out(load):
+    columns = {"episode": "day", "observation": ["in", "out"], "action": "heat", "reward": "gain"}
+    dataset = load(LOG, Weather(), columns=columns)
+    assert str(dataset).endswith("mean return 3 without each episode's last row")
+    assert str(load(CLEAN)).endswith("mean return 6")

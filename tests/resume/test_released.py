@@ -45,6 +45,10 @@ def expected_of(run):
     return json.loads((run / "expected.json").read_text())
 
 
+def moved_data(run):
+    return [] if store.has_env(run.name) else ["dataset=log.csv"]
+
+
 def numbers(action):
     return np.hstack(list(action.values()) if isinstance(action, dict) else [action])
 
@@ -59,7 +63,7 @@ def test_it_resumes_to_the_weights_that_the_release_reached(run):
     if np.__version__.startswith("1.") and any(run.rglob("env.pickle")):
         pytest.skip("NumPy 1 cannot read an env's state that NumPy 2 has pickled")
     more = store.budget(run.name, store.RESUMED_STEPS)
-    assert main(["train", f"resume={run}", "trust=true", more]) == 0
+    assert main(["train", f"resume={run}", "trust=true", more, *moved_data(run)]) == 0
     assert summary_of(run)["timesteps"] == store.RESUMED_STEPS
     expected, found = expected_of(run)["resumed"], store.weight_sums(run)
     # The release kept the progress of AMP's PPO apart from AMP's own.
@@ -70,7 +74,7 @@ def test_it_resumes_to_the_weights_that_the_release_reached(run):
 def test_it_is_evaluated_and_starts_a_new_run(run):
     if store.has_env(run.name):
         assert main(["eval", f"checkpoint={run}", "trust=true", "episodes=1"]) == 0
-    assert main(["train", f"init_from={run}", "trust=true", "run_dir=next"]) == 0
+    assert main(["train", f"init_from={run}", "trust=true", "run_dir=next", *moved_data(run)]) == 0
 
 
 def test_the_command_that_made_it_knows_it_as_finished(run, capsys):

@@ -15,25 +15,44 @@ from rltool.trainers.checkup.findings import Finding
 _GOALS = {("achieved_goal",), ("desired_goal",)}
 
 
-def goal_advice(env: Any, seed: int, steps: int) -> tuple[list[Finding], bool]:
-    """What to say of the env's goals, and whether `memory=hindsight` trains on it as it is."""
+def goal_advice(env: Any, seed: int, steps: int) -> tuple[list[Finding], list[str]]:
+    """What to say of the env's goals, and the words with which hindsight replay trains on it."""
     if env.is_team or not {leaf.path[:1] for leaf in env.observations.leaves} >= _GOALS:
-        return [], False
+        return [], []
     memory = HindsightMemory(steps, env.num_envs)
     try:
         memory.use_env(env)
         env.reset(seed)
         _Recorder(env, seed, memory).run(steps)
-        memory.check_steps()
+        goal_reward = None if memory.knows_ends() else _reward_that_ends_episodes(memory)
+        memory.check_steps(warns=False)
     except UsageError as error:
         remedy = error.remedy
         if isinstance(error, RewardMismatch):
             remedy = f"The env has goals, which memory=hindsight would learn from sooner. {remedy}"
-        return [Finding("note", error.problem, remedy)], False
+        return [Finding("note", error.problem, remedy)], []
     problem = (
         "The env has goals, so a replay agent can also learn from those that it met by chance."
     )
-    return [Finding("note", problem, "Train with memory=hindsight.")], True
+    findings, words = (
+        [Finding("note", problem, "Train with memory=hindsight.")],
+        ["memory=hindsight"],
+    )
+    if goal_reward is not None:
+        words.append(f"memory.terminal_reward={goal_reward}")
+        problem = (
+            "Reaching the goal seems to end an episode, and the env has no compute_terminated. "
+            "Hindsight would then learn that episodes go on at its own goals."
+        )
+        findings.append(Finding("warning", problem, f"Add that method, or set {words[-1]}."))
+    return findings, words
+
+
+def _reward_that_ends_episodes(memory: HindsightMemory) -> float | None:
+    """The least of those that are above any with which an episode went on."""
+    rewards, ended = (to_numpy(memory.where_valid(memory[x])) for x in ("reward", "terminated"))
+    at_goals = rewards[rewards > rewards[~ended].max(initial=-np.inf)]
+    return float(str(at_goals.min())) if len(at_goals) and not ended.all() else None
 
 
 class _Recorder(RandomPlayer):

@@ -40,7 +40,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     play: Play | None = None
     exact_resume: str = ""
-    suits_hindsight: bool = False
+    hindsight_words: list[str] = field(default_factory=list)  # if the env suits it
     takes_turns: bool = False  # Any agent can then play it against itself.
 
     @property
@@ -65,7 +65,10 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
         report.findings += unbounded_actions(env)
         if env.takes_turns:
             report.takes_turns = True
-            remedy = "env.opponent=random checks it as one player meets it, which any agent can be."
+            remedy = (
+                "env.opponent=random checks it as one player meets it. Leave that out of training, "
+                "where the agent is to play against itself."
+            )
             report.findings.append(Finding("note", "This is a game of turns.", remedy))
         try:
             for group in env.groups:
@@ -78,7 +81,7 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
                 play.run(_USUAL_STEPS, _USUAL_SECONDS)
             report.findings += findings_of(play)
             report.findings += _unrepeatable(play)
-            notes, report.suits_hindsight = goal_advice(env, seed, _replay_length(play))
+            notes, report.hindsight_words = goal_advice(env, seed, play.steps)
             report.findings += notes
             is_plain = isinstance(env, SerialEnvs) and settings.opponent is None
             if is_plain and settings.vectorization != "async":

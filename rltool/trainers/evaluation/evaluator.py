@@ -48,6 +48,10 @@ class Evaluation:
     rates: list[str] = field(default_factory=list)  # known to be given, and so 0 if never seen
     reductions: dict[str, Reduction] = field(default_factory=dict)  # how `numbers` sum up the steps
 
+    def __repr__(self) -> str:
+        spread = f"std {self.std_return:.4g}, {len(self.returns):,} episodes"
+        return f"<Evaluation: mean return {self.mean_return:.4g} ({spread})>"
+
     @property
     def mean_return(self) -> float:
         return fmean(self.returns)

@@ -1,5 +1,6 @@
 """The `dataset` of a run: what it allows of the other settings, and how it reaches the agent."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rltool.agents import OffPolicyAgent
+from rltool.arrays import to_numpy
 from rltool.datasets.dataset import Dataset
 from rltool.datasets.loading import digest_of, locate, read_dataset, spaces_in
 from rltool.datasets.settings import DatasetSettings
@@ -86,6 +88,22 @@ def dataset_of(config: Mapping[str, Any], env: BatchedEnv | None) -> Dataset | N
     if settings.share and getattr(env, "clips_rewards", False):
         np.sign(dataset.reward, out=dataset.reward)  # as the agent gets the env's own
     return dataset
+
+
+def warn_of_other_observations(dataset: Dataset, env: BatchedEnv) -> None:
+    """A table names no spaces, so its columns may be in another order or unit than the env's."""
+    parts = zip(dataset.observations.leaves, dataset.observation, env.reset(0), strict=False)
+    for leaf, logged, seen in parts:
+        if leaf.kind != "Box" or leaf.is_image:
+            continue
+        low, high, first = logged.min(0).ravel(), logged.max(0).ravel(), to_numpy(seen[0]).ravel()
+        slack = (high.astype(float) - low) / 4
+        for at in np.flatnonzero((first < low - slack) | (first > high + slack))[:1]:
+            logging.getLogger("rltool").warning(
+                "The env begins with %s at %.4g, and %s has only %.4g to %.4g there. Check that "
+                "dataset.columns.observation has the env's order, and the table its units.",
+                *(leaf.column_names("obs")[at], first[at], dataset.name, low[at], high[at]),
+            )
 
 
 def hand_over(dataset: Dataset, agent: Any, config: Mapping[str, Any]) -> None:

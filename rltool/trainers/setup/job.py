@@ -26,7 +26,7 @@ from rltool.trainers.evaluation.video import prepare_to_render
 from rltool.trainers.progress import Watcher
 from rltool.trainers.setup.callbacks import build_callbacks
 from rltool.trainers.setup.config import complete_config
-from rltool.trainers.setup.datasets import dataset_of, hand_over
+from rltool.trainers.setup.datasets import dataset_of, hand_over, warn_of_other_observations
 from rltool.trainers.setup.env_config import is_made_once, is_one_a_process
 from rltool.trainers.setup.metrics import try_metrics
 from rltool.trainers.setup.overview import describe_run
@@ -116,6 +116,9 @@ def _prepare_agents(config: dict[str, Any], env: Any, ranks: Ranks) -> dict[str,
             memory.use_env(env)  # It may refuse the env, which is to leave no run behind.
         if dataset is not None:
             hand_over(dataset, agent, config)
+            may_reset = agent.is_offline and env is not None and not config["env"]["exclusive"]
+            if may_reset and config["dataset"]["columns"] and ranks.is_first:
+                warn_of_other_observations(dataset, env)
     if config["init_from"]:
         _initialize(agents, config, ranks)
     return agents

@@ -80,6 +80,7 @@ def finished_summary(config: Mapping[str, Any]) -> dict[str, Any] | None:
             "files back, or name them with dataset=. For a new run on these, choose another "
             "run_dir; init_from= starts it from that run's weights."
         )
+    changes.pop("dataset.path", None)  # The same files have moved.
     if fixed := [text for key, text in changes.items() if not _is_changeable(key)]:
         raise _other_settings(folder, fixed)
     summary = RunDirectory.read_summary(folder)
