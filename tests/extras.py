@@ -16,6 +16,9 @@ _HAS = {
 needs_dm_control = pytest.mark.skipif(not _HAS["dm_control/"], reason="needs the dm-control extra")
 needs_box2d = pytest.mark.skipif(not _HAS["LunarLander"], reason="needs the box2d extra")
 needs_gymnasium_1_3 = pytest.mark.skipif(not _HAS["Taxi-v4"], reason="needs Gymnasium 1.3")
+# `make results` installs these two.
+needs_no_popgym = pytest.mark.skipif(bool(find_spec("popgym")), reason="stands in for popgym")
+needs_no_highway = pytest.mark.skipif(_HAS["parking-v0"], reason="needs highway-env to be missing")
 TAXI = "Taxi-v4" if _HAS["Taxi-v4"] else "Taxi-v3"
 
 

@@ -48,7 +48,9 @@ def peer(name, env, **options):
 @pytest.mark.parametrize("name", ["PPO", "A2C"])
 def test_advantages_loss_and_weights(name, env_id, backend):
     env, steps = gymnasium.make(env_id, max_episode_steps=25), 128
-    ours_only = {"epochs": 3, "batch_size": steps} if name == "PPO" else {}
+    ours_only = (
+        {"epochs": 3, "batch_size": steps} if name == "PPO" else {"normalize_advantages": False}
+    )
     agent = getattr(agents, name)(
         env.observation_space,
         env.action_space,

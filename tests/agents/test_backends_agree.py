@@ -60,7 +60,8 @@ ON_POLICY = {
 }
 CASES = ON_POLICY | {
     "rpo": ("RPO", BOX, {}),
-    "a2c": ("A2C", None, {}),
+    # Centred advantages leave a bias with only rounding for a gradient, which Adam magnifies.
+    "a2c": ("A2C", None, {"normalize_advantages": False}),
     "trpo": ("TRPO", None, {"line_search_steps": 1, "max_kl": 1e-8}),
     "cem": ("CEM", None, {}),
     "dqn": ("DQN", ACTIONS["multi-categorical"], {"preprocessor": "standard"}),

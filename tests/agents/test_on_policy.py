@@ -118,7 +118,8 @@ def test_the_kl_stop_ends_the_epochs(target_kl, updates):
 def test_rpo_disturbs_the_mean_during_updates_only():
     env = gymnasium.make("Pendulum-v1")
     agents = [
-        small_agent(name, env, learning_rate=1e-12, learn_step=2048) for name in ("PPO", "RPO")
+        small_agent(name, env, learning_rate=1e-12, learn_step=2048, initial_log_std=0)
+        for name in ("PPO", "RPO")
     ]
     actions, metrics = [], []
     for agent in agents:

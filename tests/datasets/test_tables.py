@@ -180,12 +180,12 @@ class Weather(Dial):
         return np.float32([20, 3]), *super().step(action)[1:]
 
 
-LOG = "day,in,out,heat,gain\n1,19,2,10,1\n1,21,5,20,2\n1,22,4,20,4\n"
+HEATING = "day,in,out,heat,gain\n1,19,2,10,1\n1,21,5,20,2\n1,22,4,20,4\n"
 
 
 @pytest.mark.parametrize("order", [["in", "out"], ["out", "in"]])
 def test_columns_in_another_order_than_the_envs_are_noticed(order, tmp_path, caplog):
-    (tmp_path / "log.csv").write_text(LOG)
+    (tmp_path / "log.csv").write_text(HEATING)
     columns = {"episode": "day", "observation": order, "action": "heat"}
     rltool.train(
         *("agent=bc", "backend=eager", "trainer.updates=1", "trainer.eval_episodes=1"),
@@ -198,6 +198,6 @@ def test_columns_in_another_order_than_the_envs_are_noticed(order, tmp_path, cap
 
 def test_a_mean_return_says_what_it_leaves_out(load):
     columns = {"episode": "day", "observation": ["in", "out"], "action": "heat", "reward": "gain"}
-    dataset = load(LOG, Weather(), columns=columns)
+    dataset = load(HEATING, Weather(), columns=columns)
     assert str(dataset).endswith("mean return 3 without each episode's last row")
     assert str(load(CLEAN)).endswith("mean return 6")

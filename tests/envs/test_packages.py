@@ -9,6 +9,7 @@ import pytest
 from rltool.envs import canonical_env_id
 from rltool.errors import UsageError
 from tests.apart import installed_apart
+from tests.extras import needs_no_highway
 
 
 def test_ids_of_installed_packages_load_in_a_fresh_process():
@@ -35,7 +36,7 @@ for typed in ("minigrid-doorkey-5x5", "MinAtar/Breakout-v1"):
     ("name", "advice"),
     [
         ("FetchReach-v4", "pip install gymnasium-robotics"),
-        ("highway-fast-v0", "pip install highway-env"),
+        pytest.param("highway-fast-v0", "pip install highway-env", marks=needs_no_highway),
         ("MiniGrid-Emty-5x5-v0", "Did you mean MiniGrid-Empty-5x5-v0"),
         ("PandaReach-v3", "env=PACKAGE:PandaReach-v3"),
     ],

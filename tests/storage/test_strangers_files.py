@@ -16,6 +16,7 @@ from rltool.storage import locate
 from rltool.storage.checkpoints import Checkpoint, write_checkpoint
 from rltool.storage.search_path import folders_closed
 from rltool.trainers import evaluate_checkpoint, train
+from tests.extras import needs_no_popgym
 
 MARKER = "open(__file__ + '.ran', 'w').close()\n"
 # Stands for an allowed package, with optional imports as it loads and in each step.
@@ -113,6 +114,7 @@ def plant(*names, folder="."):
     ],
     ids=str,
 )
+@needs_no_popgym
 def test_no_file_stands_in_for_a_missing_package(theirs, ran, monkeypatch, env, entry):
     run = theirs(**env)
     plant("popgym", "gym", "envpool", folder=entry or ".")
@@ -123,6 +125,7 @@ def test_no_file_stands_in_for_a_missing_package(theirs, ran, monkeypatch, env, 
     assert ran() == []
 
 
+@needs_no_popgym
 def test_an_allowed_package_finds_no_optional_import_here(theirs, library, ran, monkeypatch):
     run = theirs(id="popgym:Lazy-v0")
     monkeypatch.syspath_prepend("")
@@ -136,6 +139,7 @@ def test_an_allowed_package_finds_no_optional_import_here(theirs, library, ran, 
 
 @pytest.mark.parametrize("name", ["mine.py:Env", "mine:Env"])
 @pytest.mark.parametrize("is_theirs_too", [False, True])
+@needs_no_popgym
 def test_an_env_that_the_user_names_gets_its_own_imports_and_no_more(
     theirs, library, ran, name, is_theirs_too, caplog
 ):
@@ -150,6 +154,7 @@ def test_an_env_that_the_user_names_gets_its_own_imports_and_no_more(
     assert ran() == ["wanted_in_a_step.py.ran"]
 
 
+@needs_no_popgym
 def test_naming_an_env_lets_no_wrapper_of_theirs_in(theirs, ran):
     run = theirs(wrappers=["popgym.wrappers.Flatten"])
     plant("popgym")
