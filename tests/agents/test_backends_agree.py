@@ -60,8 +60,8 @@ ON_POLICY = {
 }
 CASES = ON_POLICY | {
     "rpo": ("RPO", BOX, {}),
-    # Centred advantages leave a bias with only rounding for a gradient, which Adam magnifies.
-    "a2c": ("A2C", None, {"normalize_advantages": False}),
+    # With the default lambda, one bias is so sensitive to rounding that eager differs from itself.
+    "a2c": ("A2C", None, {"gae_lambda": 1.0, "learning_rate": 1e-3}),
     "trpo": ("TRPO", None, {"line_search_steps": 1, "max_kl": 1e-8}),
     "cem": ("CEM", None, {}),
     "dqn": ("DQN", ACTIONS["multi-categorical"], {"preprocessor": "standard"}),
