@@ -12,6 +12,8 @@ from rltool.settings import Positive, checked
 __all__ = ["BoundingRewardScaler", "RewardScaler", "RunningStandardScaler"]
 
 _COUNTLESS = 1e30  # samples, beside which no further one counts
+# Far from a goal, a shaped reward can be 1e-40. The next one, divided by that, would overflow.
+_LEAST_SCALE = 1e-15
 
 
 class PoolingScaler(nn.Module):
@@ -132,9 +134,10 @@ class RewardScaler(PoolingScaler):
         if count:
             self.count += count
             self.mean_square.lerp_(mean_square[0], count / self.count)
-            self.scale.copy_(
-                torch.where(self.mean_square > 0, self.mean_square.sqrt(), 1.0).float()
-            )
+            self._set_scale(self.mean_square.sqrt())
+
+    def _set_scale(self, scale: Tensor) -> None:
+        self.scale.copy_(torch.where(scale > 0, scale.clamp(min=_LEAST_SCALE), 1.0).float())
 
 
 class BoundingRewardScaler(RewardScaler):
@@ -162,5 +165,4 @@ class BoundingRewardScaler(RewardScaler):
         self.mean_square.lerp_(returns.square().mean(), len(returns) / self.count)
         self.largest.clamp_(min=returns.abs().max())
         deviation = (self.mean_square - self.mean.square()).clamp(min=0).sqrt()
-        scale = torch.maximum(deviation, self.largest / self._allowed)
-        self.scale.copy_(torch.where(scale > 0, scale, 1.0).float())
+        self._set_scale(torch.maximum(deviation, self.largest / self._allowed))

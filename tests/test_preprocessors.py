@@ -48,3 +48,10 @@ def test_a_bounded_scale_is_the_deviation_unless_a_return_would_be_too_large(rew
     for block in rewards.split(3):
         scaler.update(block, block > 99, block < 99)
     assert scaler.scale.item() == pytest.approx(scale)
+
+
+@pytest.mark.parametrize("kind", [RewardScaler, BoundingRewardScaler])
+def test_vanishing_rewards_leave_a_scale_that_later_ones_survive(kind):
+    scaler, never = kind(1, 0.9), torch.zeros(4, 1, dtype=torch.bool)
+    scaler.update(torch.full((4, 1), 1e-30), never, ~never)
+    assert scaler(torch.tensor([0.0, 1.0])).square().isfinite().all()
