@@ -17,10 +17,11 @@ _LEAST_SCALE = 1e-15
 
 
 class PoolingScaler(nn.Module):
-    """Its statistics come from sums, which `total` adds up over a data-parallel run's ranks."""
+    """`total` and `greatest` give a statistic's sum and maximum over a run's ranks."""
 
     count: Tensor
     total: Callable[[Tensor], Tensor] | None = None
+    greatest: Callable[[Tensor], Tensor] | None = None
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Apple's GPUs have no float64, so the statistics stay behind on the CPU."""
@@ -158,11 +159,13 @@ class BoundingRewardScaler(RewardScaler):
         self.register_buffer("largest", torch.zeros((), dtype=torch.float64))
 
     def _follow(self, returns: Tensor) -> None:
-        if not len(returns):
+        means, count = self._pooled_mean(torch.stack([returns, returns.square()], 1))
+        if not count:
             return
-        self.count += len(returns)
-        self.mean.lerp_(returns.mean(), len(returns) / self.count)
-        self.mean_square.lerp_(returns.square().mean(), len(returns) / self.count)
-        self.largest.clamp_(min=returns.abs().max())
+        self.count += count
+        self.mean.lerp_(means[0], count / self.count)
+        self.mean_square.lerp_(means[1], count / self.count)
+        largest = torch.cat([self.largest[None], returns.abs()]).max()
+        self.largest.copy_(largest if self.greatest is None else self.greatest(largest))
         deviation = (self.mean_square - self.mean.square()).clamp(min=0).sqrt()
         self._set_scale(torch.maximum(deviation, self.largest / self._allowed))

@@ -1,6 +1,5 @@
 """Returns against minutes of training, for rltool and Stable-Baselines3 side by side."""
 
-import json
 from pathlib import Path
 
 import matplotlib
@@ -9,14 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from chart import OWN, PEER, STYLE, TEXT
+from learning.sweeps import points_of
 
 Curve = list[tuple[float, float]]  # seconds of training, and a return
 _POINTS = 20
 
 
 def of_run(run: Path) -> Curve:
-    rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    return [(row["time/train_s"], row["episode/return"]) for row in rows if "episode/return" in row]
+    return points_of(run, "time/train_s", "episode/return")
 
 
 def draw(

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import shlex
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import machine
+from rltool import open_run
 from venvs import ROOT
 
 FIRST_SEED = 201  # no setting was chosen on these
@@ -59,6 +61,13 @@ def compare(
         causes = "\n".join(f"{run['run']}: {run['cause']}" for run in left_out)
         raise SystemExit(f"Every run must count, and these do not:\n{causes}")
     return [_group(row, runs) for row in groups]
+
+
+def points_of(run: Path, *names: str) -> list[tuple[float, ...]]:
+    """Those of a run's logged points that have all these metrics."""
+    metrics = open_run(run).metrics
+    points = zip(*(metrics.get(name, ()) for name in names), strict=False)
+    return [point for point in points if not any(map(math.isnan, point))]
 
 
 def provenance() -> str:

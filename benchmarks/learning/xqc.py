@@ -1,12 +1,11 @@
 """XQC's defaults on MuJoCo and dm_control: returns beside published ones, and what they cost."""
 
-import json
 from pathlib import Path
 from statistics import fmean, median
 from typing import NamedTuple
 
 from learning.matrix import IMAGES
-from learning.sweeps import compare, provenance, sweep
+from learning.sweeps import compare, points_of, provenance, sweep
 from machine import usable_cores
 from processes import call
 from results import Results, Row
@@ -71,12 +70,7 @@ def dm_control_section(folder: Path) -> str:
 
 
 def evaluations_of(run: Path) -> list[Evaluation]:
-    rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    return [
-        Evaluation(row["timesteps"], row["time/train_s"], row["eval/return"])
-        for row in rows
-        if "eval/return" in row
-    ]
+    return [Evaluation(*x) for x in points_of(run, "timesteps", "time/train_s", "eval/return")]
 
 
 def returns_table(curves: Curves) -> str:

@@ -12,7 +12,6 @@ from rltool.agents.base.on_policy import OnPolicyAgent, OnPolicySettings
 from rltool.agents.base.samples import Samples
 from rltool.functional import masked_mean, squared_error, standardize
 from rltool.settings import Fraction, NonNegative, Positive
-from rltool.spaces import Layout
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -36,13 +35,8 @@ class A2C(OnPolicyAgent):
     Settings = A2CSettings
     can_be_recurrent = True
     rollout_timesteps, shortest_rollout = 64, 8
+    usual_scheduler = "rltool.schedulers.Settling"
     settings: A2CSettings
-
-    @classmethod
-    def default_components(cls, observations: Layout) -> dict[str, Any]:
-        return super().default_components(observations) | {
-            "scheduler": {"_target_": "rltool.schedulers.Settling"}
-        }
 
     def __init__(
         self, observation_space: "Space[Any]", action_space: "Space[Any]", **options: Any

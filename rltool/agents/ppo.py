@@ -62,15 +62,10 @@ class PPO(OnPolicyAgent):
     Settings: ClassVar[type[PPOSettings]] = PPOSettings
     can_be_recurrent = measures_kl = can_be_data_parallel = True
     smallest_usual_batch = 64
+    usual_scheduler = "rltool.schedulers.Settling"
     settings: PPOSettings
 
     may_wait = False  # In a team, it is asked for actions when it is not its turn.
-
-    @classmethod
-    def default_components(cls, observations: Layout) -> dict[str, Any]:
-        return super().default_components(observations) | {
-            "scheduler": {"_target_": "rltool.schedulers.Settling"}
-        }
 
     @classmethod
     def check(

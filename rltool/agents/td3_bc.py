@@ -24,10 +24,6 @@ class TD3BC(OfflineAgent, TD3):
     Settings = TD3BCSettings
     settings: TD3BCSettings
 
-    @classmethod
-    def command_name(cls) -> str:
-        return "td3_bc" if cls is TD3BC else super().command_name()
-
     def policy_loss(self, batch: Transitions, action: Tensor) -> Tensor:
         value = self._first_q.value(batch.critic_features, action)
         weight = self.settings.value_weight / (value.detach().abs().mean() + 1e-8)

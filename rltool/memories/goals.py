@@ -91,13 +91,14 @@ class GoalRules:
         terminated = self._ends(achieved, goals, rewards)
         # An end that the step's own goal does not explain, such as a crash, comes with any goal.
         if len(ended := read(ring, "terminated", entries).nonzero()[0]):
+            self._warn_if_ends_are_unknown(ring)
             own = self._own_goals_and_rewards(ring, entries[ended])
             terminated[ended] |= ~self._ends(achieved[ended], *own)
         if self._extra_reward == "keep":
             rewards += read(ring, "reward", entries) - self._own_goals_and_rewards(ring, entries)[1]
         return rewards, terminated
 
-    def check(self, ring: Ring, entries: np.ndarray, warns: bool) -> None:
+    def check(self, ring: Ring, entries: np.ndarray) -> None:
         """Refuses steps whose reward or end was not what the rules give for their own goals."""
         self._look_up_methods(ring)
         achieved, given = read(ring, NEXT_ACHIEVED, entries), read(ring, "reward", entries)
@@ -114,7 +115,9 @@ class GoalRules:
                 nearby = _nearby(achieved[place], goals[place])
                 if self._ends(*nearby, self._rewards(*nearby)).all():
                     raise self._went_on(rewards[place])
-        if warns and not self._has_warned and terminated.any() and not self.knows_ends(ring):
+
+    def _warn_if_ends_are_unknown(self, ring: Ring) -> None:
+        if not (self._has_warned or self.knows_ends(ring)):
             self._has_warned = True
             logging.getLogger("rltool").warning(
                 "The env ends episodes and has no compute_terminated, so memory=hindsight keeps "

@@ -61,11 +61,11 @@ class HindsightMemory(RandomMemory):
         """Whether it can tell which steps would end an episode under another goal."""
         return self._goal_rules().knows_ends(self)
 
-    def check_steps(self, warns: bool = True) -> None:
+    def check_steps(self) -> None:
         """Refuses an env whose new steps do not follow its own rules. Sampling does it too."""
         entries = self._latest_entries(self.steps - self._checked_steps).reshape(-1)
         if len(entries := entries[read(self, "valid", entries)]):
-            self._goal_rules().check(self, entries, warns)
+            self._goal_rules().check(self, entries)
         self._checked_steps = self.steps
 
     def latest_as_learned(self, name: str, steps: int) -> torch.Tensor:

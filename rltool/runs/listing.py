@@ -14,6 +14,7 @@ from rltool.errors import UsageError
 from rltool.metrics import Objective
 from rltool.storage.documents import read_json
 from rltool.storage.flat import settings_of, spell
+from rltool.storage.imports import command_name_of
 from rltool.storage.skimming import skim_yaml
 from rltool.storage.summaries import STATUSES as ENDINGS
 
@@ -21,8 +22,6 @@ STATUSES = (*ENDINGS, "running", "killed", "damaged")
 _OF_A_RUN = {"config.yaml", "provenance.json", "metrics.jsonl", "summary.json"}
 _NEVER_HOLD_RUNS = {"__pycache__", "node_modules", "site-packages"}
 _INSIDE_A_RUN = {"checkpoints", "objects", "saved_code"}
-# As in Q|Learning and TD3|BC. The class knows its name too, but importing it takes torch.
-_BETWEEN_WORDS = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=\d)(?=[A-Z]{2})")
 _EVENTS = re.compile(r"events\.out\.tfevents\.(\d{1,10}(?:\.\d+)?)\.")
 
 
@@ -52,7 +51,7 @@ class ListedRun:
         if target := _entry(self.config.get("agent"), "_target_"):
             name = re.split(r"[.:]", spell(target))[-1]
             is_shipped = spell(target).startswith("rltool.")
-            return _BETWEEN_WORDS.sub("_", name).lower() if is_shipped else name
+            return command_name_of(name) if is_shipped else name
         return "+".join(self.agent_names) or None
 
     @property

@@ -6,6 +6,7 @@ import importlib.util
 import inspect
 import logging
 import os.path
+import re
 import sys
 import zlib
 from contextlib import nullcontext
@@ -163,6 +164,11 @@ def _attribute(module: ModuleType, name: str, where: str) -> Any:
         callables = [key for key, value in vars(module).items() if callable(value)]
         known = getattr(module, "__all__", [key for key in callables if not key.startswith("_")])
         raise UsageError(f"{where} has no {name}. {suggest(name, known)}".strip()) from None
+
+
+def command_name_of(class_name: str) -> str:
+    """As in `agent=q_learning` and `agent=td3_bc`."""
+    return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=\d)(?=[A-Z]{2})", "_", class_name).lower()
 
 
 def name_of(target: Any) -> str:

@@ -14,7 +14,6 @@ from rltool.cli import main
 from rltool.runs.code import changed_files
 from rltool.runs.saved_config import SavedConfig
 from rltool.storage.archives import FORMAT_VERSION
-from rltool.trainers import complete_config
 from rltool.trainers.setup.former_defaults import as_meant_for
 from tests.extras import names_a_missing_env
 from tests.resume.kit import summary_of
@@ -134,11 +133,17 @@ def test_a_stored_record_of_code_still_tells_an_edit_from_none():
     assert changed_files(run) == ["users_envs.py"]
 
 
-@pytest.mark.parametrize(("trainer", "expected"), [({}, 64), ({"stagger_copies": True}, None)])
-def test_only_an_old_run_keeps_small_minibatches_in_a_large_rollout(trainer, expected):
-    stored = {"trainer": trainer, "agent": {"batch_size": 64}}
-    config = complete_config(as_meant_for(stored, {"agent": {"learn_step": 2000}}))
-    assert config["agent"]["batch_size"] == expected
+def test_only_an_old_run_keeps_small_minibatches_in_a_large_rollout():
+    words = ["train", "preset=none", "agent.learn_step=2000", "trainer.timesteps=8"]
+    words += ["backend=eager", "trainer.eval_episodes=1", "trainer.stagger_copies=false"]
+    former = ["agent.batch_size=64", "agent.entropy_weight=0", "agent.initial_log_std=0"]
+    assert main([*words, *former, "scheduler=constant", "run_dir=old"]) == 0
+    assert main([*words, "run_dir=old", "resume=auto"]) == 2
+    saved = Path("old/config.yaml")
+    saved.write_text(saved.read_text().replace("  stagger_copies: false\n", ""))
+    assert main([*words, "run_dir=old", "resume=auto", "trainer.timesteps=16", "trust=true"]) == 0
+    assert summary_of(Path("old"))["timesteps"] == 16
+    assert SavedConfig.open(Path("old")).values["agent"]["batch_size"] == 64
 
 
 class Patient(A2C):

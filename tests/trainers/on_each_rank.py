@@ -8,12 +8,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import torch
 from gymnasium.envs.classic_control import CartPoleEnv
 
 from rltool.agents import MAPPO
+from rltool.agents.base.ranks import Ranks, pool_statistics
 from rltool.cli import main
 from rltool.envs import wrap_env
 from rltool.policy import TrainedPolicy
+from rltool.preprocessors import BoundingRewardScaler
 from rltool.rollouts import collect_rollouts
 from tests.agents.kit import copies, small_agent, train
 from tests.agents.probes import GAMMA, Probes
@@ -59,6 +62,16 @@ def team_with_unequal_steps():
     return [facts_of(ppo) for ppo in train(team, env, 24).ppos]
 
 
+def bounded_reward_scale():
+    scaler = BoundingRewardScaler(1, gamma=0, largest_return=1)
+    pool_statistics([scaler], Ranks())
+    for rewards, is_valid in (([-8.0, 2.0][RANK], True), (4.0, RANK == 1)):
+        scaler.update(
+            torch.tensor([[rewards]]), torch.tensor([[False]]), torch.tensor([[is_valid]])
+        )
+    return [scaler.count.item(), scaler.mean.item(), scaler.scale.item()]
+
+
 class Preempted(CartPoleEnv):
     """Only rank 1 gets the signal."""
 
@@ -77,7 +90,7 @@ def stopped_and_resumed(words, folder):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    facts = {"team": team_with_unequal_steps()}
+    facts = {"team": team_with_unequal_steps(), "bounded": bounded_reward_scale()}
     facts["probes"], facts["observed"] = probes()
     words = ["train", "trainer.timesteps=64", "env.num_envs=2", "agent.learn_step=8"]
     words += ["trainer.eval_episodes=1", "backend=eager"]

@@ -40,6 +40,10 @@ def test_ranks_with_unequal_numbers_of_steps_make_the_same_updates(job):
     assert [ppo["updates"] for ppo in first["team"]] == [6, 6]
 
 
+def test_a_bounding_scaler_follows_the_largest_return_of_any_rank(job):
+    assert [facts["bounded"] for facts in job.facts] == [pytest.approx([3, -2 / 3, 8])] * 2
+
+
 def test_only_the_first_rank_writes_and_prints(job):
     summary = json.loads((job.folder / "whole" / "summary.json").read_text())
     assert (summary["status"], summary["timesteps"], summary["ranks"]) == ("completed", 64, 2)

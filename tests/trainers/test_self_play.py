@@ -84,6 +84,14 @@ def test_a_run_is_scored_against_chance_in_each_seat(flat):
     assert "env.opponent=random" in rltool.evaluate(flat, episodes=1).env
 
 
+@pytest.mark.parametrize("opponent", [None, f"{HERE}:two"])
+def test_a_score_against_chance_says_so(opponent, tmp_path, capsys):
+    words = ["train", f"env={HERE}:Script", f"run_dir={tmp_path}", "backend=eager"]
+    words += [f"trainer.{name}={value}" for name, value in BRIEFLY.items()]
+    assert main(words + [f"eval_env.opponent={opponent}"] * bool(opponent)) == 0
+    assert ("against random moves" in capsys.readouterr().out) == (opponent is None)
+
+
 def test_a_stored_opponent_sees_through_its_own_wrappers(flat, tmp_path):
     env = {"id": f"{HERE}:Script", "opponent": flat}
     run = train(tmp_path, "backend=eager", env=env, eval_env={"opponent": two})

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,6 +20,7 @@ from rltool.policy import Policy
 from rltool.settings import Natural, convert
 from rltool.spaces import ActionCodec, Layout
 from rltool.storage.checkpoints import Checkpoint, write_checkpoint
+from rltool.storage.imports import command_name_of
 
 
 class Learner(ABC):
@@ -58,7 +58,7 @@ class Learner(ABC):
 
     @classmethod
     def command_name(cls) -> str:
-        return re.sub(r"(?<=.)(?=[A-Z][a-z])", "_", cls.__name__).lower()
+        return command_name_of(cls.__name__)
 
     @classmethod
     def check_ranks(cls) -> None:

@@ -15,7 +15,7 @@ from rltool.backends.eager import as_tensor
 from rltool.backends.trees import map_arrays, unstacked
 from rltool.errors import UsageError
 from rltool.optim import Adam
-from rltool.preprocessors import BoundingRewardScaler, PoolingScaler
+from rltool.preprocessors import PoolingScaler
 from rltool.seeding import derive_seed
 
 
@@ -38,9 +38,15 @@ class Ranks:
         return seed if self.is_first else derive_seed(seed, "rank", self.index)
 
     def total(self, values: Tensor) -> Tensor:
+        return self._reduced(values, "SUM")
+
+    def greatest(self, values: Tensor) -> Tensor:
+        return self._reduced(values, "MAX")
+
+    def _reduced(self, values: Tensor, operation: str) -> Tensor:
         if self.count > 1:
             values = values.clone()
-            _communicate(distributed.all_reduce, values)
+            _communicate(distributed.all_reduce, values, getattr(distributed.ReduceOp, operation))
         return values
 
     def each(self, number: int) -> list[int]:
@@ -105,17 +111,12 @@ class SharedStep:
 def pool_statistics(scalers: Iterable[Any], ranks: Ranks) -> None:
     """Makes those scalers follow the steps of all ranks, so that they stay equal."""
     for scaler in filter(None, scalers):
-        if isinstance(scaler, BoundingRewardScaler):
-            raise UsageError(
-                "BoundingRewardScaler cannot share its statistics between ranks. Use "
-                "preprocessor=standard."
-            )
         if not isinstance(scaler, PoolingScaler):
             raise UsageError(
                 f"{type(scaler).__name__} cannot share its statistics between ranks. Derive it "
                 "from RunningStandardScaler or RewardScaler, or use preprocessor=standard."
             )
-        scaler.total = ranks.total
+        scaler.total, scaler.greatest = ranks.total, ranks.greatest
 
 
 def _communicate(operation: Callable[..., Any], *arguments: Any) -> None:

@@ -31,6 +31,7 @@ class RolloutAgent(Agent):
     shortest_rollout: ClassVar[int] = 16
     smallest_usual_batch: ClassVar[int] = 0  # set where `batch_size` may be left open
     gains_from_staggering: ClassVar[bool] = True
+    usual_scheduler: ClassVar[str] = "rltool.schedulers.Constant"
     settings: Any
     sequence_length = 1  # the steps of one row that stay together in a minibatch
 
@@ -41,7 +42,7 @@ class RolloutAgent(Agent):
             "memory": {"_target_": "rltool.memories.RandomMemory"},
             "noise": "it explores by sampling from its policy",
             "preprocessor": {"observations": "standard"},
-            "scheduler": {"_target_": "rltool.schedulers.Constant"},
+            "scheduler": {"_target_": cls.usual_scheduler},
         }
 
     @classmethod

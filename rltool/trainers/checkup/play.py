@@ -11,6 +11,7 @@ from rltool.envs.trials.metric_trial import Sightings
 from rltool.envs.trials.random_play import RandomPlayer
 from rltool.metrics import episode_metrics
 from rltool.spaces import Leaf
+from rltool.trainers.checkup.goal_steps import GoalSteps
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Play(RandomPlayer):
         self.largest_reward = 0.0
         self.ends: list[tuple[int, bool]] = []  # an episode's length, and whether it terminated
         self.episodes: list[dict[str, float]] = []  # the metrics of each
-        self.sightings = Sightings(env)
+        self.sightings, self.goals = Sightings(env), GoalSteps(env)
         self._extremes = [list(map(Extremes, each.observations.leaves)) for each in env.groups]
         self.extremes = [part for group in self._extremes for part in group]
 
@@ -55,3 +56,4 @@ class Play(RandomPlayer):
         self.ends += [(episode.length, not is_cut_off[episode.row]) for episode in result.episodes]
         self.episodes += [episode_metrics(x.score, x.length, x.numbers) for x in result.episodes]
         self.sightings.note_step(result)
+        self.goals.note(observations, result)

@@ -81,7 +81,7 @@ def check_env(settings: EnvSettings, steps: int | None = None, seed: int = 0) ->
                 play.run(_USUAL_STEPS, _USUAL_SECONDS)
             report.findings += findings_of(play)
             report.findings += _unrepeatable(play)
-            notes, report.hindsight_words = goal_advice(env, seed, play.steps)
+            notes, report.hindsight_words = goal_advice(play.goals)
             report.findings += notes
             is_plain = isinstance(env, SerialEnvs) and settings.opponent is None
             if is_plain and settings.vectorization != "async":

@@ -13,6 +13,7 @@ import torch
 
 from rltool.envs import BatchedEnv, EnvSettings, canonical_env_id
 from rltool.envs.factory.making import RenderMode
+from rltool.envs.file_targets import find_file_target
 from rltool.envs.rules import RANDOM, names_a_checkpoint
 from rltool.errors import UsageError
 from rltool.metrics import is_rate
@@ -28,7 +29,7 @@ from rltool.runs.code import warn_of_changed_code
 from rltool.runs.listing import short_name
 from rltool.seeding import global_streams_seeded
 from rltool.storage.eval_env import evaluated_env, merged
-from rltool.storage.imports import locate, split_file_target, with_absolute_file
+from rltool.storage.imports import locate
 from rltool.storage.key_paths import with_keys_of
 from rltool.storage.plain_values import name_with_colon
 from rltool.storage.signed_config import config_beside
@@ -145,16 +146,13 @@ class Rule(Baseline):
         self._given = self.rule = rule
         self._name = getattr(rule, "__name__", type(rule).__name__)
         if isinstance(rule, str):
-            if (in_file := split_file_target(rule)) and not in_file[0].is_file():
-                raise UsageError(f"There is no file {in_file[0]}. Check the path in policy=.")
+            self._given = rule = find_file_target(rule, "policy") or rule
             with global_streams_seeded(0):
                 self.rule, self._name = locate(rule), short_name(rule)
 
     @property
     def target(self) -> str:  # type: ignore[override]
-        if not isinstance(self._given, str):
-            return name_with_colon(self._given)
-        return with_absolute_file(self._given)
+        return self._given if isinstance(self._given, str) else name_with_colon(self._given)
 
     def is_deterministic(self, wanted: bool | None) -> bool:
         if wanted is False:
