@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip
 INSTALLED := $(VENV)/.installed
 CPU_TORCH := torch==2.13.0+cpu
+PYTEST := pytest -n auto --maxprocesses 8 --dist worksteal
 RECENT := -c "import sys; sys.exit(sys.version_info < (3, 11))"
 
 .PHONY: train install test test-slow test-arm lint docs bench results kernels venv
@@ -14,10 +15,10 @@ train: $(INSTALLED)
 install: $(INSTALLED)
 
 test: kernels
-	$(BIN)/pytest -n auto --maxprocesses 8 $(ARGS)
+	$(BIN)/$(PYTEST) $(ARGS)
 
 test-slow: kernels
-	$(BIN)/pytest -n auto --maxprocesses 8 -m slow $(ARGS)
+	$(BIN)/$(PYTEST) -m slow $(ARGS)
 
 # The kernels against PyTorch on an emulated ARM. It needs Debian 12 on x86-64.
 test-arm: $(INSTALLED)
@@ -40,8 +41,10 @@ bench: $(INSTALLED)
 results: $(INSTALLED)
 	$(BIN)/python benchmarks/learn.py $(ARGS)
 
-# Compiled ahead of the tests, since otherwise each worker would compile its own.
+# Compiled ahead of the tests, since otherwise each worker would compile its own. So would each
+# process that a test starts compile rltool's bytecode, where PYTHONDONTWRITEBYTECODE is set.
 kernels: $(INSTALLED)
+	$(BIN)/python -m compileall -q rltool
 	$(BIN)/python -c "from rltool.backends.native.library import load_library; load_library()"
 
 $(INSTALLED): pyproject.toml

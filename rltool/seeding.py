@@ -41,16 +41,19 @@ def global_streams_seeded(seed: int) -> Iterator[None]:
 
     python_state, numpy_state = random.getstate(), np.random.get_state()
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
-    outer_seed = torch.initial_seed()
+    outer_seed, has_cuda = torch.initial_seed(), torch.backends.cuda.is_built()
     with torch.random.fork_rng(devices=gpus):
         seed_global_streams(seed)
-        torch.cuda.manual_seed_all(seed)  # it waits for CUDA, which a simulator may yet start
+        if has_cuda:
+            torch.cuda.manual_seed_all(seed)  # it waits for CUDA, which a simulator may yet start
         try:
             yield
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)
-            if not gpus:  # nothing had been drawn on them, so their state was their seed
+            if (
+                has_cuda and not gpus
+            ):  # nothing had been drawn on them, so their state was their seed
                 torch.cuda.manual_seed_all(outer_seed)
 
 

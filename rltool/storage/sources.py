@@ -38,6 +38,7 @@ class Source:
 
 _imported: dict[str, Source] = {}
 _imported_by: defaultdict[str, set[str]] = defaultdict(set)
+_of_libraries: dict[str, ModuleType] = {}  # thousands, which each checkpoint would look into again
 
 
 @cache
@@ -89,14 +90,15 @@ def loaded_sources() -> dict[str, Source]:
     """Of each own module in this process, by its name in `sys.modules`."""
     loaded = {}
     for name, module in sys.modules.copy().items():
-        if not issubclass(type(module), ModuleType):
+        if _of_libraries.get(name) is module or not issubclass(type(module), ModuleType):
             continue
         attributes = object.__getattribute__(module, "__dict__")  # leaves a lazy module asleep
-        if isinstance(file := attributes.get("__file__"), str) and is_own(file):
-            if file not in _imported and (source := _of_unwatched(attributes)):
-                _imported[file] = source
-            if file in _imported:
-                loaded[name] = _imported[file]
+        if not isinstance(file := attributes.get("__file__"), str):
+            continue
+        if not is_own(file):
+            _of_libraries[name] = module
+        elif source := _imported.get(file) or _of_unwatched(attributes):
+            loaded[name] = _imported[file] = source
     return loaded
 
 

@@ -118,6 +118,7 @@ def test_the_tasks_seed_follows_the_runs(lab):
 def test_cuda_is_seeded_before_it_starts(monkeypatch):
     seeds = []
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
     monkeypatch.setattr(torch.cuda, "manual_seed_all", seeds.append)
     with global_streams_seeded(1):
         assert seeds[-1] == 1
