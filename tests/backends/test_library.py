@@ -13,7 +13,8 @@ from rltool.backends.native import library, machine
 ROOT = Path(__file__).parents[2]
 
 RUN = """
-import json, resource, sys
+import json, re, sys
+from pathlib import Path
 import numpy as np, torch
 from rltool.backends import make_backend
 from tests.backends.steps import PPOStep
@@ -21,10 +22,11 @@ from tests.backends.steps import PPOStep
 function = PPOStep()
 step = make_backend("native", torch.device("cpu")).compile(function)
 step(*function.batch(np.random.default_rng(0)))
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+status = Path("/proc/self/status")  # getrusage's peak would count pytest's, from before the exec
+kilobytes = int(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]) if status.exists() else 0
 print(json.dumps({
     "imported": sorted({"numba", "torch._dynamo"} & set(sys.modules)),
-    "megabytes": peak / (2**20 if sys.platform == "darwin" else 2**10),
+    "megabytes": kilobytes / 2**10,
 }))
 """
 
