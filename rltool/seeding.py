@@ -51,9 +51,7 @@ def global_streams_seeded(seed: int) -> Iterator[None]:
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)
-            if (
-                has_cuda and not gpus
-            ):  # nothing had been drawn on them, so their state was their seed
+            if has_cuda and not gpus:  # they had drawn nothing, so their state was their seed
                 torch.cuda.manual_seed_all(outer_seed)
 
 
