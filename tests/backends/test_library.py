@@ -13,7 +13,7 @@ from rltool.backends.native import library, machine
 ROOT = Path(__file__).parents[2]
 
 RUN = """
-import json, re, sys
+import json, re, resource, sys
 from pathlib import Path
 import numpy as np, torch
 from rltool.backends import make_backend
@@ -22,8 +22,10 @@ from tests.backends.steps import PPOStep
 function = PPOStep()
 step = make_backend("native", torch.device("cpu")).compile(function)
 step(*function.batch(np.random.default_rng(0)))
-status = Path("/proc/self/status")  # getrusage's peak would count pytest's, from before the exec
-kilobytes = int(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]) if status.exists() else 0
+if sys.platform == "darwin":
+    kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+else:  # On Linux that peak would count pytest's, from before the exec.
+    kilobytes = int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
 print(json.dumps({
     "imported": sorted({"numba", "torch._dynamo"} & set(sys.modules)),
     "megabytes": kilobytes / 2**10,
